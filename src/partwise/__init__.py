@@ -1,0 +1,1 @@
+"""Learn where an object's parts are from a few labelled images, then find them anywhere."""

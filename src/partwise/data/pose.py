@@ -1,0 +1,51 @@
+"""One object as a model found it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from partwise.data.labels import Instance
+from partwise.data.skeleton import Skeleton
+
+#: A point is right when it lies within this share of the object's size of the truth.
+TOLERANCE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """Predicted points, in the order of ``skeleton.names``.
+
+    Attributes
+    ----------
+    xy : (points, 2) array
+        Image pixels. A hidden point still has its best position.
+    confidence : (points,) array
+        The probability that the point is visible and within 5% of the object's size of the truth.
+    covariance : (points, 2, 2) array
+        The uncertainty of ``xy``, in squared pixels.
+    visible : (points,) bool array
+    score
+        Higher for a better match; comparable between images under one model.
+    """
+
+    skeleton: Skeleton
+    xy: np.ndarray
+    confidence: np.ndarray
+    covariance: np.ndarray
+    visible: np.ndarray
+    score: float
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """The ``(x, y)`` of the point called ``name``."""
+        return self.xy[self.skeleton.index(name)]
+
+    def as_instance(self, identity: str | None = None) -> Instance:
+        """This pose as a label file holds it."""
+        return Instance(self.xy, self.visible, None, identity, self.score, self.confidence)
+
+
+def object_size(xy: np.ndarray, image_size: tuple[int, int]) -> float:
+    """The longer side of the box around ``xy``'s finite points; of the image, if it is a dot."""
+    points = xy[np.isfinite(xy).all(axis=1)]
+    side = float(np.ptp(points, axis=0).max()) if len(points) else 0.0
+    return side or float(max(image_size))

@@ -1,0 +1,48 @@
+"""The names of an object's points and how they connect."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from partwise.data.errors import InputError
+from partwise.data.stored import stored
+
+
+@stored("skeleton")
+@dataclass(frozen=True)
+class Skeleton:
+    """Named points, in the order that every ``(points, ...)`` array follows.
+
+    Attributes
+    ----------
+    edges
+        Pairs of 0-based point indices. They may hold cycles and need not connect every point.
+    sticks
+        ``(name, from, to)`` rigid parts, with 0-based point indices.
+    category
+        The class of object, such as "mouse".
+    """
+
+    names: tuple[str, ...]
+    edges: tuple[tuple[int, int], ...] = ()
+    sticks: tuple[tuple[str, int, int], ...] = ()
+    category: str = "object"
+
+    def __post_init__(self) -> None:
+        repeated = [name for name, count in Counter(self.names).items() if count > 1]
+        if repeated:
+            raise InputError(f"Two points are named {repeated[0]!r}. Give each its own name.")
+        for *_, start, end in (*self.edges, *self.sticks):
+            if not (0 <= start < len(self) and 0 <= end < len(self)):
+                raise InputError(
+                    f"The skeleton joins points {start + 1} and {end + 1} but has only "
+                    f"{len(self)}. Correct or remove that edge."
+                )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def index(self, name: str) -> int:
+        """The position of the point called ``name``."""
+        if name not in self.names:
+            raise InputError(f"No point is named {name!r}. Use one of: {', '.join(self.names)}.")
+        return self.names.index(name)
