@@ -1,0 +1,41 @@
+"""The largest input that partwise accepts. Each limit is well above what real projects hold."""
+
+from partwise.data.errors import InputError
+
+#: Pixels in one image or video frame; a 200-megapixel phone photograph fits.
+MAX_PIXELS = 210_000_000
+#: Named points of one object.
+MAX_POINTS = 5_000
+#: Points, labelled or not, over all the objects of one set of labels.
+MAX_TOTAL_POINTS = 100_000_000
+#: Bytes in a label file that is parsed whole. SLEAP and HDF5 files are read in parts.
+MAX_LABEL_BYTES = 1_000_000_000
+#: Bytes in a project's YAML description.
+MAX_CONFIG_BYTES = 5_000_000
+
+
+def require_pixels(name: object, width: int, height: int) -> None:
+    """Refuse a picture that is too large, before it is decoded."""
+    if width * height > MAX_PIXELS:
+        raise too_many_pixels(name)
+
+
+def too_many_pixels(name: object) -> InputError:
+    """The error for a picture beyond ``MAX_PIXELS``."""
+    return InputError(
+        f"{name} has more than the limit of {MAX_PIXELS:,} pixels. Crop it or scale it down."
+    )
+
+
+def require_points(name: object, points: int, objects: int = 1) -> None:
+    """Refuse labels that are too large, before their arrays are made."""
+    if points > MAX_POINTS:
+        raise InputError(
+            f"{name} has {points:,} points per object, above the limit of {MAX_POINTS:,}. "
+            "Keep only the points you need."
+        )
+    if points * objects > MAX_TOTAL_POINTS:
+        raise InputError(
+            f"{name} has {points * objects:,} points in all, above the limit of "
+            f"{MAX_TOTAL_POINTS:,}. Split it into several files."
+        )

@@ -1,0 +1,1 @@
+"""Pictures in and out: image files, stacks, videos, embedded bytes and arrays."""

@@ -1,0 +1,57 @@
+"""Telling media files by their names, and listing a folder's files in the order people expect."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+IMAGE_SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif"}
+    | {".jp2", ".pgm", ".ppm", ".pbm", ".pnm", ".tga"}
+)
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".3gp"}
+    | {".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".mxf", ".h264", ".h265", ".hevc", ".mjpeg", ".mj2"}
+)
+
+
+def is_image(path: str | os.PathLike[str]) -> bool:
+    """Whether ``path`` is named like an image, in any letter case."""
+    return Path(path).suffix.lower() in IMAGE_SUFFIXES
+
+
+def is_video(path: str | os.PathLike[str]) -> bool:
+    """Whether ``path`` is named like a video, in any letter case."""
+    return Path(path).suffix.lower() in VIDEO_SUFFIXES
+
+
+def natural_key(name: str) -> tuple[list[str | tuple[int, str]], str]:
+    """Sort so that "img2" comes before "img10", whatever the letter case."""
+    pieces = re.split(r"0*([0-9]+)", name.casefold())
+    return [(len(piece), piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
+
+
+def walk_files(folder: str | os.PathLike[str]) -> Iterator[Path]:
+    """Every file that is not hidden: a folder's own in natural order, then its subfolders'.
+
+    Links to folders are followed, each folder once.
+    """
+    seen = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = _shown(folders)
+        base = Path(parent)
+        yield from (base / name for name in _shown(files))
+
+
+def find_media(folder: str | os.PathLike[str]) -> list[Path]:
+    """The images and videos in ``folder`` and below it, in the order of ``walk_files``."""
+    return [path for path in walk_files(folder) if is_image(path) or is_video(path)]
+
+
+def _shown(names: list[str]) -> list[str]:
+    return sorted((name for name in names if not name.startswith(".")), key=natural_key)

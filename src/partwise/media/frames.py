@@ -1,0 +1,115 @@
+"""One decoded video frame, turned into pixels only when they are asked for."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.media.pixels import GREY_WEIGHTS, standard_pixels
+from partwise.media.stills import turn
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+
+_LUMA_FIRST = frozenset(f"yuv{j}{n}p" for j in ("", "j") for n in (410, 411, 420, 422, 440, 444))
+_FULL_RANGE = 2
+#: The shares of red and blue in luma for FFmpeg's colour spaces that differ from BT.601.
+_OTHER_LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
+
+_per_thread = threading.local()
+
+
+class Frame:
+    """A frame's place in its video, and its picture.
+
+    Attributes
+    ----------
+    index
+        0-based, counted in the order frames are displayed.
+    time
+        Seconds since the first frame.
+    """
+
+    __slots__ = ("_colour", "_decoded", "_orientation", "_pixels", "_video", "index", "time")
+
+    def __init__(
+        self,
+        video: object,
+        index: int,
+        time: float,
+        decoded: VideoFrame | None,
+        colour: bool,
+        orientation: tuple[bool, bool, bool],
+    ) -> None:
+        self.index, self.time = index, time
+        self._video, self._decoded = video, decoded
+        self._colour, self._orientation = colour, orientation
+        self._pixels: np.ndarray | None = None
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """Upright uint8, (H, W) or (H, W, 3). The first thread that asks pays for converting it.
+
+        A frame too damaged to decode keeps its place in the count and raises ``InputError`` here.
+        """
+        if self._pixels is None:
+            if self._decoded is None:
+                raise InputError(
+                    f"Frame {self.index} of {self._video} is damaged. Copy or export it again."
+                )
+            stored = _stored_pixels(self._decoded, self._colour)
+            self._pixels = np.ascontiguousarray(turn(stored, *self._orientation))
+        return self._pixels
+
+
+def _stored_pixels(frame: VideoFrame, colour: bool) -> np.ndarray:
+    layout = frame.format.name
+    if layout.startswith("gray16"):
+        return standard_pixels(frame.to_ndarray(), colour, "The frame")
+    if layout == "gray":
+        return standard_pixels(_plane(frame, 0).copy(), colour, "The frame")
+    if layout in _LUMA_FIRST and not colour:
+        return _grey_from_luma(frame)
+    return standard_pixels(_rgb(frame), colour, "The frame")
+
+
+def _rgb(frame: VideoFrame) -> np.ndarray:
+    # A converter is slow to set up and cannot be shared between threads.
+    if not hasattr(_per_thread, "converter"):
+        from av.video.reformatter import VideoReformatter
+
+        _per_thread.converter = VideoReformatter()
+    return _per_thread.converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+
+
+def _plane(frame: VideoFrame, index: int) -> np.ndarray:
+    plane = frame.planes[index]
+    if plane.line_size < 0:  # Bottom-up rows, as in uncompressed AVI.
+        return frame.to_ndarray()
+    rows = np.frombuffer(plane, np.uint8, plane.height * plane.line_size)
+    return rows.reshape(plane.height, plane.line_size)[:, : plane.width]
+
+
+def _grey_from_luma(frame: VideoFrame) -> np.ndarray:
+    """The grey that the RGB frame would give, without making that frame."""
+    import cv2
+
+    luma = _plane(frame, 0)
+    full = frame.color_range == _FULL_RANGE or "j" in frame.format.name
+    gain, black = (1.0, 0) if full else (255 / 219, 16)
+    if frame.colorspace not in _OTHER_LUMA:
+        return cv2.addWeighted(luma, gain, luma, 0, -gain * black)
+    # HD luma mixes the colours differently; the difference is linear in the two chroma planes.
+    red, blue = _OTHER_LUMA[frame.colorspace]
+    via_green = GREY_WEIGHTS[1] / (1 - red - blue)
+    chroma_gain = 1.0 if full else 255 / 224
+    per_u = chroma_gain * 2 * (1 - blue) * (GREY_WEIGHTS[2] - blue * via_green)
+    per_v = chroma_gain * 2 * (1 - red) * (GREY_WEIGHTS[0] - red * via_green)
+    shift = cv2.addWeighted(
+        _plane(frame, 1), per_u, _plane(frame, 2), per_v, 128 * (1 - per_u - per_v)
+    )
+    shift = cv2.resize(shift, luma.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    return cv2.addWeighted(luma, gain, shift, 1, -gain * black - 128)

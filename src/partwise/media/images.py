@@ -1,0 +1,137 @@
+"""Reading any picture as 8-bit pixels the way up it is displayed, and writing one."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import groupby
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.files import atomic_path
+from partwise.data.labels import ImageSource
+from partwise.media.folders import is_image, is_video
+from partwise.media.pixels import standard_pixels
+from partwise.media.stills import StillFile
+from partwise.media.video import Video
+
+__all__ = [
+    "Picture",
+    "image_size",
+    "is_image",
+    "is_video",
+    "page_count",
+    "read_image",
+    "read_images",
+    "write_image",
+]
+
+Picture: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray
+
+_JPEG_QUALITY = 95
+
+
+def read_image(source: Picture, *, colour: bool | None = None) -> np.ndarray:
+    """The pixels of a file, a page of a stack, a video frame, embedded bytes or an array.
+
+    Parameters
+    ----------
+    source
+        An array is (H, W) or (H, W, 1 to 4) in RGB order, of any real type; floats run to 1 or 255.
+    colour
+        True for RGB, False for grey, None for grey only if the picture has no colour.
+
+    Returns
+    -------
+    (H, W) or (H, W, 3) C-contiguous uint8 array
+    """
+    (pixels,) = read_images([source], colour=colour)
+    return pixels
+
+
+def read_images(sources: Iterable[Picture], *, colour: bool | None = None) -> Iterator[np.ndarray]:
+    """``read_image`` of each source, lazily and in order.
+
+    Neighbouring sources in one video or stack share one open file.
+    """
+    for path, run in groupby(map(_as_source, sources), key=_shared_file):
+        if path is None:
+            yield from (_read_alone(source, colour) for source in run)
+            continue
+        indices = (source.frame or 0 for source in run if isinstance(source, ImageSource))
+        if is_video(path):
+            for frame in Video(path).frames_at(indices, colour=colour is not False):
+                yield standard_pixels(frame.pixels, colour, path)
+        else:
+            with closing(StillFile(path, path)) as stack:
+                yield from (standard_pixels(stack.pixels(page), colour, path) for page in indices)
+
+
+def image_size(source: Picture) -> tuple[int, int]:
+    """``(width, height)`` as displayed. An image file's pixels are not decoded."""
+    source = _as_source(source)
+    if isinstance(source, np.ndarray):
+        height, width = read_image(source).shape[:2]
+        return width, height
+    if source.data is None and source.path is not None and is_video(source.path):
+        return Video(source.path).size
+    with closing(_open(source)) as still:
+        return still.size(_page(source))
+
+
+def page_count(path: str | os.PathLike[str]) -> int:
+    """How many pictures an image file holds: 1 unless it is a TIFF stack."""
+    if Path(path).suffix.lower() not in (".tif", ".tiff"):
+        return 1
+    with closing(StillFile(Path(path), path)) as still:
+        return still.page_count()
+
+
+def write_image(path: str | os.PathLike[str], array: np.ndarray) -> None:
+    """Save grey or RGB pixels atomically, in the format that the extension names."""
+    from PIL import Image
+
+    if not is_image(path):
+        raise InputError(f"Cannot write an image to {path}. End its name in .png, .jpg or .tif.")
+    image = Image.fromarray(standard_pixels(array, None, "The array"))
+    with atomic_path(path) as temporary:
+        image.save(temporary, quality=_JPEG_QUALITY, compress_level=3)
+
+
+def _as_source(source: Picture) -> ImageSource | np.ndarray:
+    if isinstance(source, ImageSource | np.ndarray):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return ImageSource(os.fspath(source), Path(source))
+    return np.asarray(source)
+
+
+def _shared_file(source: ImageSource | np.ndarray) -> Path | None:
+    """The video or stack that ``source`` is a frame of."""
+    if isinstance(source, np.ndarray) or source.data is not None or source.frame is None:
+        return None
+    return source.path
+
+
+def _read_alone(source: ImageSource | np.ndarray, colour: bool | None) -> np.ndarray:
+    if isinstance(source, np.ndarray):
+        return standard_pixels(source, colour, "The array")
+    if source.data is None and source.path is not None and is_video(source.path):
+        raise InputError(f"{source.path} is a video, not an image. Pass one of its frames.")
+    with closing(_open(source)) as still:
+        return standard_pixels(still.pixels(_page(source)), colour, source)
+
+
+def _page(source: ImageSource) -> int:
+    # Embedded bytes hold just the one picture; their frame says where it was taken from.
+    return source.frame or 0 if source.data is None else 0
+
+
+def _open(source: ImageSource) -> StillFile:
+    if source.data is not None:
+        return StillFile(source.data, source)
+    if source.path is None:
+        raise InputError(f"Cannot find {source.name}. Name the folder that holds it with --images.")
+    return StillFile(source.path, source.path)

@@ -1,0 +1,217 @@
+"""Reading a video frame by frame, and writing one."""
+
+from __future__ import annotations
+
+import heapq
+import logging
+import os
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from fractions import Fraction
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.files import atomic_path
+from partwise.data.limits import MAX_PIXELS, require_pixels
+from partwise.media.folders import is_image, is_video
+from partwise.media.frames import Frame
+from partwise.media.pixels import standard_pixels
+
+if TYPE_CHECKING:
+    from av import VideoFrame, VideoStream
+    from av.container import InputContainer
+
+__all__ = ["Frame", "Video", "VideoWriter", "is_image", "is_video"]
+
+log = logging.getLogger(__name__)
+
+_DEFAULT_RATE = 25.0
+#: Playlists are left out, so that a file named like a video cannot make FFmpeg open another.
+_CONTAINERS = (
+    "mov,avi,matroska,asf,flv,ogg,mpeg,mpegts,mpegvideo,mxf,h264,hevc,m4v,mjpeg,jpeg_pipe,gif"
+)
+_WRITABLE = (".mp4", ".m4v", ".mov", ".mkv", ".avi")
+
+
+class Video:
+    """A video file. Frames are numbered by decoding them in order, never from its metadata.
+
+    Attributes
+    ----------
+    size
+        ``(width, height)`` as displayed, after any rotation.
+    rate
+        Mean frames per second.
+    estimated_frames
+        What the metadata says, for progress bars; it may be wrong. None if it says nothing.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        with self._open() as (container, stream):
+            require_pixels(self.path, stream.width, stream.height)
+            self.rate = float(stream.average_rate or stream.guessed_rate or _DEFAULT_RATE)
+            seconds = (container.duration or 0) / 1e6
+            self.estimated_frames = stream.frames or round(seconds * self.rate) or None
+            first = next(filter(None, self._decode(container, stream)), None)
+            if first is None:
+                raise InputError(f"{self.path} has no readable frames. Copy or export it again.")
+            self._orientation = _orientation(first)
+            self._start_time = first.time or 0.0
+            stored = (first.width, first.height)
+            self.size = stored[::-1] if self._orientation[0] else stored
+
+    def frames(
+        self, *, colour: bool, start: int = 0, stop: int | None = None
+    ) -> Generator[Frame, None, None]:
+        """Frames ``start`` to ``stop - 1``, or to the end; RGB if ``colour``, else grey."""
+        if stop is not None and stop <= start:
+            return
+        with self._open() as (container, stream):
+            stream.thread_type = "AUTO"
+            time = -1 / self.rate
+            for index, decoded in enumerate(self._decode(container, stream)):
+                if decoded is None or decoded.time is None:
+                    time += 1 / self.rate
+                else:
+                    time = decoded.time - self._start_time
+                if index >= start:
+                    yield Frame(self.path, index, time, decoded, colour, self._orientation)
+                if index + 1 == stop:
+                    return
+
+    def frames_at(self, indices: Iterable[int], *, colour: bool) -> Iterator[Frame]:
+        """The frames at ``indices``. Each step backwards starts the decoder again."""
+        with ExitStack() as decoders:
+            frame = None
+            for index in indices:
+                if frame is None or index < frame.index:
+                    decoders.close()
+                    ahead = decoders.enter_context(closing(self.frames(colour=colour, start=index)))
+                    frame = next(ahead, None)
+                while frame is not None and frame.index < index:
+                    frame = next(ahead, None)
+                if frame is None or frame.index != index:
+                    raise InputError(
+                        f"{self.path} has no frame {index}. Check that it is the labelled video."
+                    )
+                yield frame
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:
+        import av
+
+        options = {
+            "protocol_whitelist": "file",
+            "format_whitelist": _CONTAINERS,
+            "max_pixels": str(MAX_PIXELS),
+        }
+        try:
+            with av.open(
+                str(self.path.absolute()), options=options, metadata_errors="replace"
+            ) as container:
+                stream = container.streams.best("video")
+                if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                    raise InputError(f"{self.path} holds no video. Export it as H.264 in .mp4.")
+                yield container, stream
+        except av.FFmpegError as error:
+            raise InputError(
+                f"Cannot read the video {self.path}: {error.strerror}. Check or export it again."
+            ) from error
+
+    def _decode(
+        self, container: InputContainer, stream: VideoStream
+    ) -> Iterator[VideoFrame | None]:
+        """Every frame in display order, with None in the place of one that is too damaged."""
+        import av
+
+        awaited: list[int] = []
+        failures = 0
+        for packet in container.demux(stream):
+            if packet.pts is not None and not packet.is_discard:
+                heapq.heappush(awaited, packet.pts)
+            try:
+                decoded = stream.decode(packet)
+            except av.InvalidDataError:
+                failures += 1
+                continue
+            for frame in decoded:
+                # A threaded decoder reports a failure late, so its place is found from timestamps.
+                while awaited and frame.pts is not None and awaited[0] <= frame.pts:
+                    if heapq.heappop(awaited) < frame.pts and failures:
+                        failures -= 1
+                        yield None
+                yield frame
+        if failures:
+            log.warning("%s ends in damaged data, which was left out.", self.path)
+
+
+def _orientation(frame: VideoFrame) -> tuple[bool, bool, bool]:
+    """The display matrix as (transpose, then flip rows, then flip columns)."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, False, False
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32, 5).tolist()
+    return (True, b < 0, c < 0) if abs(b) > abs(a) else (False, d < 0, a < 0)
+
+
+class VideoWriter:
+    """Writes H.264 that ordinary players open. The file appears only if the block succeeds.
+
+    Such players need even sides, so an odd ``size`` gains a copy of its last row or column.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], size: tuple[int, int], rate: float) -> None:
+        self.path, self.size, self.rate = Path(path), size, rate
+        if self.path.suffix.lower() not in _WRITABLE:
+            raise InputError(f"Cannot write a video to {path}. End its name in .mp4.")
+
+    def __enter__(self) -> VideoWriter:
+        self._session = self._encoding()
+        self._session.__enter__()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._session.__exit__(kind, error, traceback)
+
+    def write(self, rgb: np.ndarray) -> None:
+        """Append one RGB or grey picture, scaled to ``size`` if it differs."""
+        import av
+        import cv2
+
+        pixels = standard_pixels(rgb, True, "The frame")
+        width, height = self.size
+        if pixels.shape[:2] != (height, width):
+            pixels = cv2.resize(pixels, self.size, interpolation=cv2.INTER_AREA)
+        if width % 2 or height % 2:
+            pixels = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        planes = cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420)
+        frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
+        frame.pts = self._written
+        self._written += 1
+        self._stream.container.mux(self._stream.encode(frame))
+
+    @contextmanager
+    def _encoding(self) -> Iterator[None]:
+        import av
+
+        with atomic_path(self.path) as temporary, av.open(str(temporary.absolute()), "w") as file:
+            rate = Fraction(self.rate).limit_denominator(1001)
+            stream: Any = file.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "23"})
+            stream.width, stream.height = (side + side % 2 for side in self.size)
+            stream.pix_fmt = "yuv420p"
+            # Untagged, players would take a large frame's colours for BT.709.
+            stream.codec_context.colorspace = 6
+            self._stream, self._written = stream, 0
+            file.start_encoding()
+            yield
+            file.mux(stream.encode())
