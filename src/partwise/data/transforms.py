@@ -1,0 +1,52 @@
+"""Affine maps between an image and the views that a model looks at."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A ``(width, height)`` canvas on which image point p lands at ``linear @ p + shift``."""
+
+    linear: np.ndarray
+    shift: np.ndarray
+    size: tuple[int, int]
+
+    @staticmethod
+    def around(centre: np.ndarray, linear: np.ndarray, size: tuple[int, int]) -> View:
+        """The view whose middle shows the image point ``centre``."""
+        return View(linear, (np.asarray(size) - 1) / 2 - linear @ centre, size)
+
+    @staticmethod
+    def whole(image_size: tuple[int, int], linear: np.ndarray, multiple: int) -> View:
+        """The smallest view of a whole image whose sides divide by ``multiple``."""
+        width, height = np.ceil(np.abs(linear) @ image_size / multiple - 1e-9).astype(int)
+        size = int(max(width, 1) * multiple), int(max(height, 1) * multiple)
+        return View.around((np.asarray(image_size) - 1) / 2, linear, size)
+
+    @property
+    def zoom(self) -> float:
+        """View pixels per image pixel."""
+        (a, b), (c, d) = self.linear.tolist()
+        return abs(a * d - b * c) ** 0.5
+
+    @property
+    def inverse(self) -> np.ndarray:
+        """The matrix that takes displacements in the view to the image."""
+        (a, b), (c, d) = self.linear.tolist()
+        return np.array([[d, -b], [-c, a]]) / (a * d - b * c)
+
+    def from_image(self, xy: np.ndarray) -> np.ndarray:
+        return xy @ self.linear.T + self.shift
+
+    def to_image(self, xy: np.ndarray) -> np.ndarray:
+        return (xy - self.shift) @ self.inverse.T
+
+
+def similarity(zoom: float, angle: float = 0.0, mirror: bool = False) -> np.ndarray:
+    """The matrix that flips x if ``mirror``, then turns from x towards y and enlarges."""
+    cos, sin = zoom * np.cos(angle), zoom * np.sin(angle)
+    return np.array([[-cos, -sin], [-sin, cos]] if mirror else [[cos, -sin], [sin, cos]])

@@ -1,0 +1,1 @@
+"""Measures, held-out splits and the fitting of calibration."""

@@ -1,0 +1,86 @@
+"""Holding images out so that nothing like them is left among the fitted ones."""
+
+from collections.abc import Hashable, Sequence
+from pathlib import PureWindowsPath
+
+import cv2
+import numpy as np
+
+from partwise.data.labels import LabelledImage, Labels
+from partwise.data.transforms import View
+from partwise.features.picture import Picture
+
+_THUMBNAIL = 32
+#: Thumbnails whose grey levels all differ by less than this show one picture, perhaps recoded.
+_SAME_PICTURE = 6
+
+
+def thumbnail(picture: Picture) -> np.ndarray:
+    """A small grey square by which copies of a picture are recognised at any size."""
+    side = 4 * _THUMBNAIL
+    centre = (np.array(picture.size) - 1) / 2
+    pixels = picture.draw(View.around(centre, np.diag(side / np.array(picture.size)), (side, side)))
+    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    return cv2.resize(grey, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
+
+
+def duplicate_pairs(thumbnails: Sequence[np.ndarray]) -> list[tuple[int, int]]:
+    """``(earlier, later)`` indices of pictures that look the same."""
+    flat = np.array(thumbnails, np.float32).reshape(len(thumbnails), -1) - 128
+    norms = (flat**2).sum(axis=1)
+    pairs = []
+    for later in range(1, len(flat)):
+        distances = norms[:later] + norms[later] - 2 * flat[:later] @ flat[later]
+        close = np.flatnonzero(distances < flat.shape[1] * (_SAME_PICTURE / 3) ** 2)
+        same = close[np.abs(flat[close] - flat[later]).max(axis=1) < _SAME_PICTURE]
+        pairs += [(int(earlier), later) for earlier in same[:1]]
+    return pairs
+
+
+def groups(labels: Labels, thumbnails: Sequence[np.ndarray]) -> np.ndarray:
+    """A number for each image, shared by those that must stay on one side of a split.
+
+    The labels' own groups come first, then videos or folders, then single images: the first of
+    these that gives more than one. Duplicates always share a number.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count, duplicates = len(labels), duplicate_pairs(thumbnails)
+    given: list[Hashable] = [image.group or index for index, image in enumerate(labels)]
+    ways = [given] if any(image.group for image in labels) else []
+    for keys in (*ways, list(map(_origin, labels)), range(count)):
+        first: dict[Hashable, int] = {}
+        ties = [(first.setdefault(key, index), index) for index, key in enumerate(keys)]
+        rows, columns = np.transpose(ties + duplicates)
+        graph = coo_array((np.ones(len(rows)), (rows, columns)), (count, count))
+        found, numbers = connected_components(graph, directed=False)
+        if found > 1:
+            break
+    return numbers
+
+
+def _origin(image: LabelledImage) -> Hashable:
+    source = image.source
+    path = source.path or PureWindowsPath(source.name)
+    return path.parent if source.frame is None else path
+
+
+def folds(numbers: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """The images' indices in up to ``count`` folds of whole groups, as even as may be."""
+    shuffled = rng.permutation(np.unique(numbers))
+    members = sorted((np.flatnonzero(numbers == n) for n in shuffled), key=len, reverse=True)
+    filled: list[list[int]] = [[] for _ in range(min(count, len(members)))]
+    for group in members:
+        min(filled, key=len).extend(group)
+    return [np.sort(fold) for fold in filled]
+
+
+def hold_out(labels: Labels, numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The indices of about a fifth of the images; none if the rest could not teach every point."""
+    located = np.array([np.any([o.located for o in image.objects], axis=0) for image in labels])
+    for fold in sorted(folds(numbers, 5, rng), key=lambda fold: abs(len(fold) - len(labels) / 5)):
+        rest = np.delete(located, fold, axis=0)
+        if len(rest) >= max(len(fold), 2) and rest.any(axis=0).all():
+            return fold
+    return np.zeros(0, int)

@@ -1,0 +1,1 @@
+"""Exact inference on trees. Arrays in, arrays out; nothing here knows of files or learning."""

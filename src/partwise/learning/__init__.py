@@ -1,0 +1,1 @@
+"""Fitting a model's weights and its tree. Learners see only features and inference."""

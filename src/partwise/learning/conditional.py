@@ -1,0 +1,126 @@
+"""Conditional likelihood over every location of every image: the model as a CRF."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+from partwise.data.progress import Progress, silent
+from partwise.data.workers import Mapper
+from partwise.inference.semiring import FORBIDDEN
+from partwise.inference.tree import Beliefs, Tree
+from partwise.learning.examples import Example
+from partwise.learning.generative import Coordinates
+from partwise.model.parts import PartModel
+
+
+def example_loss(model: PartModel, example: Example) -> tuple[float, np.ndarray]:
+    """Minus the log-likelihood of the marks, and its gradient: expected less observed features."""
+    scene, marks = example.scene, example.marks
+    unaries = model.unaries(scene)
+    loss = -sum(
+        float(unary.ravel()[mark.states] @ mark.shares)
+        for unary, mark in zip(unaries, marks, strict=True)
+        if mark is not None
+    )
+    for part, states in example.excluded.items():
+        unaries[part].ravel()[states] = FORBIDDEN
+    beliefs = model.beliefs(scene, unaries, soft=True)
+    loss += beliefs.total
+    marginals, pairs = beliefs.expectations()
+
+    if example.pair_features is None:
+        example.pair_features = model.pair_features(scene, marks)
+    for child, features in example.pair_features.items():
+        loss -= float(model.weights[model.pair_terms[child][1]] @ features)
+        pairs[child] -= features
+    for marginal, mark in zip(marginals, marks, strict=True):
+        if mark is not None:
+            marginal.ravel()[mark.states] -= mark.shares
+
+    if any(mark is None for mark in marks):
+        parts, completions = _complete(model, example, unaries)
+        loss -= completions.total
+        inferred, inferred_pairs = completions.expectations()
+        for part, marginal in zip(parts, inferred, strict=True):
+            if marks[part] is None:
+                marginals[part] -= marginal
+        for child, features in inferred_pairs.items():
+            pairs[parts[child]] -= features
+    return loss, model.expected(scene, marginals, pairs)
+
+
+def _complete(
+    model: PartModel, example: Example, unaries: Sequence[np.ndarray]
+) -> tuple[list[int], Beliefs]:
+    """Sum over the unmarked parts' states, with their marked neighbours held at the marks."""
+    marks = example.marks
+    parent_of = {c: p for p, c in model.tree.edges if marks[p] is None or marks[c] is None}
+    unmarked = [part for part, mark in enumerate(marks) if mark is None]
+    parts = sorted({*unmarked, *parent_of, *parent_of.values()})
+    held = []
+    for part in parts:
+        mark, hidden = marks[part], example.scene.states[part].hidden
+        if mark is not None:
+            unary = np.full_like(unaries[part], FORBIDDEN)
+            unary.ravel()[mark.states] = np.log(mark.shares + 1e-30)
+        elif part in example.hidden and hidden.any():
+            unary = np.where(hidden, unaries[part], FORBIDDEN)
+        else:
+            unary = unaries[part]
+        held.append(unary)
+    tree = Tree(tuple(parts.index(parent_of[p]) if p in parent_of else -1 for p in parts))
+    links = model.links(example.scene)
+    return parts, Beliefs(tree, held, [links[part] for part in parts], soft=True)
+
+
+def mean_loss(
+    model: PartModel, examples: Sequence[Example], mapper: Mapper = map
+) -> tuple[float, np.ndarray]:
+    """`example_loss` averaged, in a fixed order so that the result repeats exactly."""
+    return _average(mapper(partial(example_loss, model), examples))
+
+
+def _average(results: Iterable[tuple[float, np.ndarray]]) -> tuple[float, np.ndarray]:
+    results = iter(results)
+    (loss, gradient), count = next(results), 1
+    for other_loss, other_gradient in results:
+        loss, count = loss + other_loss, count + 1
+        gradient += other_gradient
+    return loss / count, gradient / count
+
+
+def fit_conditional(
+    model: PartModel,
+    examples: Sequence[Example],
+    coordinates: Coordinates,
+    *,
+    ridge: float,
+    steps: int,
+    mapper: Mapper = map,
+    progress: Progress = silent,
+) -> tuple[PartModel, float]:
+    """Minimise the mean loss plus ``ridge |z|^2 / 2`` by L-BFGS, from the model's weights.
+
+    Returns the fitted model and that objective. It is convex when every part is marked.
+    """
+    from scipy.optimize import Bounds, minimize
+
+    evaluations = 0
+
+    def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal evaluations
+        loss, gradient = mean_loss(model.with_weights(coordinates.to_weights(z)), examples, mapper)
+        evaluations += 1
+        progress("Fitting", min(evaluations, steps), steps)
+        return loss + ridge * (z @ z) / 2, coordinates.pull_back(gradient) + ridge * z
+
+    result = minimize(
+        objective,
+        coordinates.from_weights(model.weights).astype(float),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(coordinates.lower, coordinates.upper),
+        options={"maxiter": steps, "maxfun": 2 * steps, "maxcor": 20, "ftol": 1e-7},
+    )
+    return model.with_weights(coordinates.to_weights(result.x)), float(result.fun)

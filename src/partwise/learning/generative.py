@@ -1,0 +1,71 @@
+"""Maximum likelihood in closed form: each term fitted to the labels on its own."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from partwise.data.workers import Mapper
+from partwise.learning.examples import Example
+from partwise.model.parts import PartModel
+from partwise.model.terms import Estimate
+
+_BACKGROUND_SCENES = 60
+
+
+class Coordinates:
+    """A model's closed-form weights, and the coordinates z in which other learners move them.
+
+    In z the features are roughly white, so one ridge and one step size suit every term.
+    """
+
+    def __init__(self, estimates: Sequence[tuple[Estimate, slice]]) -> None:
+        self._bases = [(part.basis, at) for part, at in estimates if part.basis is not None]
+        size = estimates[-1][1].stop
+        self.generative = np.zeros(size, np.float32)
+        self._centre = np.zeros(size, np.float32)
+        self.lower, self.upper = np.full((2, size), [[-np.inf], [np.inf]], np.float32)
+        for part, at in estimates:
+            self.generative[at], self._centre[at] = part.weights, part.centre
+            if part.lower is not None:
+                self.lower[at] = part.lower - part.centre
+            if part.upper is not None:
+                self.upper[at] = part.upper - part.centre
+
+    def to_weights(self, z: np.ndarray) -> np.ndarray:
+        weights = z.astype(np.float32)
+        for basis, at in self._bases:
+            weights[at] = (weights[at].reshape(-1, len(basis)) @ basis).ravel()
+        return weights + self._centre
+
+    def from_weights(self, weights: np.ndarray) -> np.ndarray:
+        z = weights - self._centre
+        for basis, at in self._bases:
+            z[at] = np.linalg.solve(basis.T, z[at].reshape(-1, len(basis)).T).T.ravel()
+        return z
+
+    def pull_back(self, features: np.ndarray) -> np.ndarray:
+        """Features, or a gradient with respect to the weights, as they act on z."""
+        pulled = features.astype(np.float32)
+        for basis, at in self._bases:
+            pulled[at] = (pulled[at].reshape(-1, len(basis)) @ basis.T).ravel()
+        return pulled
+
+
+def estimate(
+    model: PartModel, examples: Sequence[Example], rng: np.random.Generator, mapper: Mapper = map
+) -> Coordinates:
+    """Fit every term to the marked parts; `Coordinates.generative` holds the weights."""
+    observed = np.zeros(model.size)
+    for features in mapper(partial(_marked_features, model), examples):
+        observed += features / len(examples)
+    step = len(examples) // _BACKGROUND_SCENES + 1
+    scenes = [example.scene for example in examples[::step]]
+    return Coordinates(
+        [(term.estimate(observed[at], scenes, rng), at) for term, at in model.unary_terms]
+        + [(pair.estimate(observed[at]), at) for pair, at in model.pair_terms.values()]
+    )
+
+
+def _marked_features(model: PartModel, example: Example) -> np.ndarray:
+    return model.marked_features(example.scene, example.marks)

@@ -1,0 +1,70 @@
+"""Choosing the tree over the parts."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.inference.tree import Tree
+
+
+def offset_costs(xy: np.ndarray, floor: float) -> np.ndarray:
+    """``log det`` of each pair's diagonal offset covariance, from ``(poses, parts, 2)`` with NaNs.
+
+    ``floor`` is added to each standard deviation in quadrature. A pair that is seldom labelled
+    together is drawn towards the loosest pair's variance.
+    """
+    known = np.isfinite(xy).all(axis=2).astype(float)
+    counts = known.T @ known
+    variances = []
+    for axis in np.moveaxis(np.nan_to_num(xy), 2, 0):
+        sums, squares = axis.T @ known, (axis**2).T @ known
+        mean = (sums - sums.T) / np.maximum(counts, 1)
+        second = (squares + squares.T - 2 * axis.T @ axis) / np.maximum(counts, 1)
+        variances.append(np.maximum(second - mean**2, 0))
+    loosest = np.max(variances, axis=(1, 2), keepdims=True)
+    doubt = (1 - counts / len(xy)) / (counts + 1)
+    return np.log((1 - doubt) * variances + doubt * loosest + floor**2).sum(axis=0)
+
+
+def most_rigid_tree(costs: np.ndarray) -> Tree:
+    """The spanning tree of least total cost, rooted at its centre."""
+    from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
+
+    # SciPy reads zero as "no edge".
+    spanning = minimum_spanning_tree(np.triu(costs - costs.min() + 1, 1))
+    root = shortest_path(spanning, directed=False, unweighted=True).sum(axis=1).argmin()
+    return _rooted(zip(*spanning.nonzero(), strict=True), len(costs), int(root))
+
+
+def star(parts: int, centre: int) -> Tree:
+    return Tree(tuple(-1 if part == centre else centre for part in range(parts)))
+
+
+def given_tree(names: Sequence[str], edges: Sequence[tuple[str, str]]) -> Tree:
+    """The tree that a user spelled out as pairs of names, rooted at the first."""
+    unknown = [name for edge in edges for name in edge if name not in names]
+    if unknown:
+        raise InputError(f"The tree names {unknown[0]!r}. Use only: {', '.join(names)}.")
+    pairs = [(names.index(a), names.index(b)) for a, b in edges]
+    tree = _rooted(pairs, len(names), pairs[0][0] if pairs else 0)
+    if len(pairs) != len(names) - 1 or len(tree.roots) > 1:
+        raise InputError(
+            f"The tree must join all {len(names)} parts with {len(names) - 1} edges and no loop. "
+            "Correct it, or leave it out to have it learned."
+        )
+    return tree
+
+
+def _rooted(edges: Iterable[tuple[int, int]], parts: int, root: int) -> Tree:
+    neighbours: list[list[int]] = [[] for _ in range(parts)]
+    for a, b in edges:
+        neighbours[a].append(int(b))
+        neighbours[b].append(int(a))
+    parents, reached = [-1] * parts, [root]
+    for part in reached:
+        for neighbour in neighbours[part]:
+            if neighbour not in reached:
+                parents[neighbour] = part
+                reached.append(neighbour)
+    return Tree(tuple(parents))

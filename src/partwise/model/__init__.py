@@ -1,0 +1,1 @@
+"""Parts, pair terms and features: arrays in, poses and posteriors out."""

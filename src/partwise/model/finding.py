@@ -1,0 +1,134 @@
+"""An object as the passes hand it on: positions and raw certainty, before calibration."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from partwise.data.compiled import kernel
+from partwise.model.hints import Hints
+from partwise.model.stage import Cloud, Sight
+
+#: The best pose, the posterior mean, or each point's spatial median, which has the least
+#: expected distance from the truth.
+Estimator = Literal["best", "mean", "median"]
+
+
+@dataclass(eq=False)
+class Finding:
+    """Where the latest pass puts the points.
+
+    Attributes
+    ----------
+    xy : (points, 2) array
+        NaN for points that no pass has placed yet.
+    sight, hints
+        The latest tree inference, whose marginals say how sure each point is.
+    score
+        That inference's total, per part.
+    earlier
+        The finding that this one refined.
+    """
+
+    xy: np.ndarray
+    sight: Sight
+    hints: Hints
+    score: float
+    earlier: "Finding | None" = None
+
+    @cached_property
+    def clouds(self) -> list[Cloud | None]:
+        if self.earlier is not None and self.earlier.sight is self.sight:
+            return self.earlier.clouds
+        marginals, _ = self.sight.beliefs(self.hints, soft=True).expectations()
+        return self.sight.clouds(marginals)
+
+    def certainty(self, radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The model's own view of each point.
+
+        Returns the probability that it is visible, the probability that if so it lies within
+        ``radius`` of ``xy``, and its ``(points, 2, 2)`` second moment about ``xy``.
+        """
+        count, blur = len(self.xy), self.sight.stride / 2
+        visible, near, moments = np.ones(count), np.zeros(count), np.zeros((count, 2, 2))
+        for point, cloud in enumerate(self.clouds):
+            if cloud is not None:
+                visible[point], near[point], moments[point] = _certainty(
+                    *cloud, self.xy[point], radius, blur
+                )
+        return visible, near, moments + np.eye(2) * blur**2 / 3
+
+
+def find(
+    sight: Sight, hints: Hints, estimator: Estimator, trust_hidden: np.ndarray | None = None
+) -> Finding:
+    """Infer the points in one sight.
+
+    ``trust_hidden`` is, by point, the weight of its hidden states in a median: none where no label
+    ever said where the hidden point was.
+    """
+    beliefs = sight.beliefs(hints, soft=estimator != "best")
+    score = beliefs.total / len(beliefs.tree)
+    if estimator == "best":
+        return Finding(sight.points(beliefs.decode()[None])[0], sight, hints, score)
+    finding = Finding(np.full((len(sight.stage.carriers), 2), np.nan), sight, hints, score)
+    for point, cloud in enumerate(finding.clouds):
+        if cloud is not None:
+            trust = 1.0 if trust_hidden is None else float(trust_hidden[point])
+            steps = 0 if estimator == "mean" else 30
+            finding.xy[point] = _centre(*cloud, trust, sight.stride, steps)
+    return finding
+
+
+@kernel
+def _centre(
+    xy: np.ndarray, shares: np.ndarray, hidden: np.ndarray, trust: float, stride: float, steps: int
+) -> np.ndarray:
+    """The mean, then Weiszfeld's steps to the median, softened so that one peak gives its mean."""
+    centre = np.zeros(2)
+    for step in range(steps + 1):
+        x, y, total = 0.0, 0.0, 0.0
+        for i in range(len(shares)):
+            if np.isnan(xy[i, 0]):
+                continue
+            weight = shares[i] * (trust + 1e-30) if hidden[i] else np.float64(shares[i])
+            if step:
+                gap = (xy[i, 0] - centre[0]) ** 2 + (xy[i, 1] - centre[1]) ** 2
+                weight /= np.sqrt(gap + 2 * stride**2)
+            x, y, total = x + weight * xy[i, 0], y + weight * xy[i, 1], total + weight
+        moved = abs(x / total - centre[0]) + abs(y / total - centre[1])
+        centre[0], centre[1] = x / total, y / total
+        if step and moved < stride / 200:
+            break
+    return centre
+
+
+@kernel
+def _certainty(
+    xy: np.ndarray,
+    shares: np.ndarray,
+    hidden: np.ndarray,
+    centre: np.ndarray,
+    radius: float,
+    blur: float,
+) -> tuple[float, float, np.ndarray]:
+    total, seen, placed, near = 1e-300, 1e-300, 1e-300, 0.0
+    moment = np.zeros((2, 2))
+    for i in range(len(shares)):
+        total += shares[i]
+        if np.isnan(xy[i, 0]):
+            continue
+        dx, dy = xy[i, 0] - centre[0], xy[i, 1] - centre[1]
+        placed += shares[i]
+        moment[0, 0] += shares[i] * dx * dx
+        moment[0, 1] += shares[i] * dx * dy
+        moment[1, 1] += shares[i] * dy * dy
+        if not hidden[i]:
+            seen += shares[i]
+            near += shares[i] / (1 + np.exp(min(2 * (np.hypot(dx, dy) - radius) / blur, 60.0)))
+    moment[1, 0] = moment[0, 1]
+    for row in range(2):
+        for column in range(2):
+            moment[row, column] /= placed
+    return seen / total, near / seen, moment

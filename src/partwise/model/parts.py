@@ -1,0 +1,135 @@
+"""The one model: a tree of parts whose score is linear in a single vector of weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from partwise.data.stored import stored
+from partwise.inference.tree import Beliefs, Link, Tree
+from partwise.model.states import Mark, States
+from partwise.model.terms import Appearance, PairTerm, Scene, UnaryTerm
+
+_CACHED_SHAPES = 12
+
+
+@stored("parts")
+@dataclass(frozen=True, eq=False)
+class PartModel:
+    """``score(scene, pose) = weights @ features(scene, pose)``, a pose being one state per part.
+
+    Attributes
+    ----------
+    pairs
+        Each part's term with its parent; None for a root.
+    priors
+        Unary terms that ignore the pixels.
+    weights
+        float32: the appearance's, then each prior's, then each pair term's in part order.
+    """
+
+    tree: Tree
+    appearance: Appearance
+    pairs: tuple[PairTerm | None, ...]
+    priors: tuple[UnaryTerm, ...] = ()
+    weights: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32), repr=False)
+
+    def with_weights(self, weights: np.ndarray) -> PartModel:
+        return replace(self, weights=np.asarray(weights, np.float32))
+
+    @cached_property
+    def _slices(self) -> list[slice]:
+        terms = (self.appearance, *self.priors, *self.pairs)
+        sizes = [0 if term is None else term.size for term in terms]
+        return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+    @property
+    def size(self) -> int:
+        return self._slices[-1].stop
+
+    @cached_property
+    def unary_terms(self) -> list[tuple[UnaryTerm, slice]]:
+        """Each unary term with its slice of the weights."""
+        return list(zip((self.appearance, *self.priors), self._slices, strict=False))
+
+    @cached_property
+    def pair_terms(self) -> dict[int, tuple[PairTerm, slice]]:
+        """Each pair term with its slice of the weights, by child."""
+        spans = self._slices[1 + len(self.priors) :]
+        return {part: (pair, spans[part]) for part, pair in enumerate(self.pairs) if pair}
+
+    def unaries(self, scene: Scene) -> list[np.ndarray]:
+        """Each part's score for each of its states."""
+        unaries, *others = (term.scores(self.weights[at], scene) for term, at in self.unary_terms)
+        for scores in others:
+            for unary, score in zip(unaries, scores, strict=True):
+                unary += score
+        return unaries
+
+    @cached_property
+    def _links(self) -> dict[tuple[States, ...], list[Link | None]]:
+        return {}
+
+    def links(self, scene: Scene) -> list[Link | None]:
+        """Each part's link to its parent, shared between scenes with equal states."""
+        links = self._links.get(scene.states)
+        if links is None:
+            links = [None] * len(self.tree)
+            for child, (pair, at) in self.pair_terms.items():
+                parent_states = scene.states[self.tree.parents[child]]
+                links[child] = pair.link(self.weights[at], parent_states, scene.states[child])
+            if len(self._links) >= _CACHED_SHAPES:
+                self._links.clear()
+            self._links[scene.states] = links
+        return links
+
+    def beliefs(
+        self, scene: Scene, unaries: Sequence[np.ndarray] | None = None, *, soft: bool
+    ) -> Beliefs:
+        """Exact inference, with ``unaries`` in place of the scene's own if given."""
+        if unaries is None:
+            unaries = self.unaries(scene)
+        return Beliefs(self.tree, unaries, self.links(scene), soft)
+
+    def expected(
+        self, scene: Scene, marginals: Sequence[np.ndarray], pairs: Mapping[int, np.ndarray]
+    ) -> np.ndarray:
+        """One feature vector from the parts' marginals and the edges' features by child."""
+        features = np.zeros(self.size, np.float32)
+        for term, at in self.unary_terms:
+            features[at] = term.expected(scene, marginals)
+        for child, values in pairs.items():
+            features[self.pair_terms[child][1]] = values
+        return features
+
+    def pair_features(self, scene: Scene, marks: Sequence[Mark | None]) -> dict[int, np.ndarray]:
+        """The mean features, by child, of each edge with both ends marked."""
+        features = {}
+        for child, (pair, _) in self.pair_terms.items():
+            parent = self.tree.parents[child]
+            above, below = marks[parent], marks[child]
+            if above is not None and below is not None:
+                features[child] = np.outer(above.shares, below.shares).ravel() @ pair.features(
+                    scene.states[parent],
+                    scene.states[child],
+                    np.repeat(above.states, len(below.states)),
+                    np.tile(below.states, len(above.states)),
+                )
+        return features
+
+    def marked_features(self, scene: Scene, marks: Sequence[Mark | None]) -> np.ndarray:
+        """The mean features of the marked parts and the edges between them."""
+        marginals = [np.zeros(states.shape, np.float32) for states in scene.states]
+        for marginal, mark in zip(marginals, marks, strict=True):
+            if mark is not None:
+                np.add.at(marginal.reshape(-1), mark.states, mark.shares)
+        return self.expected(scene, marginals, self.pair_features(scene, marks))
+
+    def features(self, scene: Scene, pose: np.ndarray) -> np.ndarray:
+        """The features of one state per part."""
+        certain = np.ones(1, np.float32)
+        return self.marked_features(scene, [Mark(np.array([state]), certain) for state in pose])

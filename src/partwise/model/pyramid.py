@@ -1,0 +1,44 @@
+"""The scales at which a whole image is searched."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from partwise.data.stored import stored
+from partwise.data.transforms import View, similarity
+
+#: No view is larger than this many pixels, whatever the image.
+_LARGEST_VIEW = 6e6
+
+
+@stored("pyramid")
+@dataclass(frozen=True)
+class Pyramid:
+    """Zooms that bring objects to the size a model was trained at.
+
+    Attributes
+    ----------
+    zooms
+        View pixels per image pixel, for an image whose geometric mean side is ``side``.
+    relative
+        Objects grow with the image, as in photographs, rather than keep their size in pixels.
+    spare
+        Further zooms, tried only when the best of ``zooms`` scores below ``doubt``. They include
+        the other answer to ``relative``.
+    """
+
+    zooms: tuple[float, ...]
+    side: float
+    relative: bool = False
+    spare: tuple[float, ...] = ()
+    doubt: float = 0.0
+
+    def views(self, image_size: tuple[int, int], multiple: int, spare: bool = False) -> list[View]:
+        area = image_size[0] * image_size[1]
+        resized = self.side / np.sqrt(area)
+        expected, other = (resized, 1.0) if self.relative else (1.0, resized)
+        zooms = [zoom * expected for zoom in (self.spare if spare else self.zooms)]
+        if spare and self.spare and abs(np.log(resized)) > 0.4:
+            zooms += [zoom * other for zoom in self.zooms]
+        allowed = dict.fromkeys(min(zoom, np.sqrt(_LARGEST_VIEW / area)) for zoom in zooms)
+        return [View.whole(image_size, similarity(zoom), multiple) for zoom in allowed]

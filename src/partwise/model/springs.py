@@ -1,0 +1,180 @@
+"""Axis-aligned springs between parts on grids, and from a part to its place in the view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from partwise.data.stored import stored
+from partwise.inference.separable import SeparableLink
+from partwise.model.states import Grid
+from partwise.model.terms import Estimate, Scene
+
+#: A heavy-tailed spring is Gaussian to this many spreads, then a power law, then flat.
+_CORE, _TAIL = 2.5, 20.0
+_HEAVY = {"start": (0, 1, 2.5), "lower": (-2, 0.02, 0.5), "upper": (2, 3.5, 4.5)}
+
+
+def stretch_features(stretch: np.ndarray, heavy: bool) -> np.ndarray:
+    """A last axis of features for displacements measured in spreads.
+
+    Against the Gaussian's ``(u, -u^2 / 2)``, weights are its natural parameters, in which the
+    conditional likelihood is concave. The heavy tail starts at a distance that the labels fix,
+    so it is linear too.
+    """
+    if not heavy:
+        return np.stack([stretch, -(stretch**2) / 2], axis=-1, dtype=np.float32)
+    core = np.clip(stretch, -_CORE, _CORE)
+    tail = np.log(np.clip(np.abs(stretch), _CORE, _TAIL) / _CORE)
+    return np.stack([core, -(core**2) / 2, -tail], axis=-1, dtype=np.float32)
+
+
+def _heavy_estimate(axes: int, free: np.ndarray) -> Estimate:
+    """Heavy-tailed axes at the labels' own rest and spread, followed by unbounded weights."""
+    start, lower, upper = (np.tile(_HEAVY[key], axes) for key in ("start", "lower", "upper"))
+    weights = np.r_[start, free]
+    return Estimate(
+        weights, weights, None, np.r_[lower, free - np.inf], np.r_[upper, free + np.inf]
+    )
+
+
+@stored("springs")
+@dataclass(frozen=True, eq=False)
+class Springs:
+    """A spring for each of the child's types, and a score for each pair of types.
+
+    Attributes
+    ----------
+    rest, spread : (child types, 2) arrays
+        The labels' typical ``(x, y)`` offset from the parent and its standard deviation, in view
+        pixels. They only scale the features: the weights move and stiffen the spring.
+    odds : (parent types, child types) array
+        The log-probability of each child type given the parent's, among the labels.
+    heavy
+        Heavy-tailed rather than Gaussian.
+    """
+
+    rest: np.ndarray
+    spread: np.ndarray
+    odds: np.ndarray
+    heavy: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.rest.size * (3 if self.heavy else 2) + self.odds.size
+
+    @cached_property
+    def _bases(self) -> dict[tuple[int, int, int, int], np.ndarray]:
+        return {}
+
+    def _basis(self, axis: int, parents: int, children: int, stride: int) -> np.ndarray:
+        """``[type, offset, feature]`` for every offset along one axis."""
+        key = axis, parents, children, stride
+        if key not in self._bases:
+            offsets = np.arange(1 - parents, children) * stride
+            stretch = (offsets - self.rest[:, axis, None]) / self.spread[:, axis, None]
+            self._bases[key] = stretch_features(stretch, self.heavy)
+        return self._bases[key]
+
+    def _both_bases(self, parent: Grid, child: Grid) -> tuple[np.ndarray, np.ndarray]:
+        return (
+            self._basis(0, parent.columns, child.columns, child.stride),
+            self._basis(1, parent.rows, child.rows, child.stride),
+        )
+
+    def link(self, weights: np.ndarray, parent: Grid, child: Grid) -> SeparableLink:
+        across, down = self._both_bases(parent, child)
+        x_weights, y_weights = weights[: -self.odds.size].reshape(2, len(self.rest), -1, 1)
+
+        def summarise(rows: np.ndarray, columns: np.ndarray, types: np.ndarray) -> np.ndarray:
+            return np.concatenate([columns[:, None] @ across, rows[:, None] @ down, types], None)
+
+        return SeparableLink(
+            (down @ y_weights)[..., 0],
+            (across @ x_weights)[..., 0],
+            weights[-self.odds.size :].reshape(self.odds.shape),
+            (parent.rows, parent.columns),
+            summarise,
+        )
+
+    def features(
+        self, parent: Grid, child: Grid, parent_states: np.ndarray, child_states: np.ndarray
+    ) -> np.ndarray:
+        across, down = self._both_bases(parent, child)
+        s, y, x = np.unravel_index(parent_states, parent.shape)
+        t, v, u = np.unravel_index(child_states, child.shape)
+        pairs = np.arange(len(t))
+        features = np.zeros((len(t), self.size), np.float32)
+        springs = features[:, : -self.odds.size].reshape(len(t), 2, len(self.rest), -1)
+        springs[pairs, 0, t] = across[t, u - x + parent.columns - 1]
+        springs[pairs, 1, t] = down[t, v - y + parent.rows - 1]
+        features[pairs, s * child.types + t - self.odds.size] = 1
+        return features
+
+    def estimate(self, observed: np.ndarray) -> Estimate:
+        """The labels' own spring, which ``rest``, ``spread`` and ``odds`` already describe."""
+        # A wider spring spreads its type's probability over more states.
+        odds = self.odds - np.log(self.spread).sum(axis=1)
+        odds = (odds - odds.max()).ravel()
+        if self.heavy:
+            return _heavy_estimate(self.rest.size, odds)
+        weights = np.r_[np.tile([0, 1], self.rest.size), odds]
+        lower = np.r_[np.tile([-np.inf, 1e-3], self.rest.size), odds - np.inf]
+        return Estimate(weights, weights, lower=lower)
+
+
+@stored("places")
+@dataclass(frozen=True, eq=False)
+class Places:
+    """A heavy-tailed spring from each part's types to their usual places in an aligned view.
+
+    Attributes
+    ----------
+    rest, spread : (types of all parts, 2) arrays
+        In view pixels, as for `Springs`.
+    """
+
+    rest: np.ndarray
+    spread: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return 3 * self.rest.size
+
+    @cached_property
+    def _bases(self) -> dict[tuple[int, int], list[np.ndarray]]:
+        return {}
+
+    def _both_bases(self, scene: Scene) -> list[np.ndarray]:
+        grid = scene.states[0]
+        assert isinstance(grid, Grid)
+        key = grid.columns, grid.rows
+        if key not in self._bases:
+            self._bases[key] = [
+                stretch_features(
+                    (grid.centres(np.arange(n)) - rest[:, None]) / spread[:, None], True
+                )
+                for n, rest, spread in zip(key, self.rest.T, self.spread.T, strict=True)
+            ]
+        return self._bases[key]
+
+    def scores(self, weights: np.ndarray, scene: Scene) -> list[np.ndarray]:
+        across, down = self._both_bases(scene)
+        x_weights, y_weights = weights.reshape(2, -1, 3, 1)
+        return scene.by_part(down @ y_weights + (across @ x_weights).transpose(0, 2, 1))
+
+    def expected(self, scene: Scene, marginals: Sequence[np.ndarray]) -> np.ndarray:
+        across, down = self._both_bases(scene)
+        mass = np.concatenate(marginals)
+        by_column = np.ones((1, mass.shape[1]), np.float32) @ mass
+        by_row = mass @ np.ones(mass.shape[2], np.float32)
+        return np.concatenate([by_column @ across, by_row[:, None] @ down], None)
+
+    def estimate(
+        self, observed: np.ndarray, scenes: Sequence[Scene], rng: np.random.Generator
+    ) -> Estimate:
+        estimate = _heavy_estimate(self.rest.size, np.zeros(0))
+        # Every part feels the same error of alignment, so each starts with a share of the pull.
+        weak = estimate.weights * 0.2
+        return Estimate(weak, weak, None, np.minimum(estimate.lower, 0), estimate.upper)

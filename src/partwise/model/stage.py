@@ -1,0 +1,154 @@
+"""One pass of a model over one view, read as the skeleton's points in image pixels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.data.stored import stored
+from partwise.data.transforms import View
+from partwise.features.picture import Picture
+from partwise.inference.semiring import FORBIDDEN
+from partwise.inference.tree import Beliefs
+from partwise.model.hints import NO_HINTS, Hints
+from partwise.model.parts import PartModel
+from partwise.model.terms import Scene
+
+#: States with less of the most likely one's probability are left out of a point's cloud.
+_FAINT = 1e-5
+_PIN_SPREAD = 0.4  # in strides
+
+
+class Cloud(NamedTuple):
+    """One point's marginal: ``(n, 2)`` image positions, their shares, and which are hidden."""
+
+    xy: np.ndarray
+    shares: np.ndarray
+    hidden: np.ndarray
+
+
+@stored("stage")
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A model, and where the skeleton's points lie on its parts.
+
+    Attributes
+    ----------
+    carriers
+        For each point, the ``(part, reach)`` pairs that carry it, ``reach`` view pixels along the
+        part. Several are averaged. With none, this stage does not place the point.
+    """
+
+    model: PartModel
+    carriers: tuple[tuple[tuple[int, float], ...], ...]
+
+    @staticmethod
+    def of_points(model: PartModel, points: Sequence[int], count: int) -> Stage:
+        """A stage whose parts are ``points``, out of a skeleton of ``count``."""
+        part_of = {int(point): part for part, point in enumerate(points)}
+        return Stage(
+            model, tuple(((part_of[p], 0.0),) if p in part_of else () for p in range(count))
+        )
+
+    def look(self, picture: Picture, view: View) -> Sight:
+        scene = self.model.appearance.observe(picture.draw(view))
+        return Sight(self, view, scene, self.model.unaries(scene))
+
+
+@dataclass(eq=False)
+class Sight:
+    """A view's appearance scores, ready for inference under any hints."""
+
+    stage: Stage
+    view: View
+    scene: Scene
+    unaries: list[np.ndarray]
+
+    @property
+    def stride(self) -> float:
+        """The distance between neighbouring states, in image pixels."""
+        return self.scene.states[0].stride / self.view.zoom
+
+    @cached_property
+    def _unhinted(self) -> dict[bool, Beliefs]:
+        return {}
+
+    def beliefs(self, hints: Hints = NO_HINTS, *, soft: bool) -> Beliefs:
+        model = self.stage.model
+        if hints:
+            return model.beliefs(self.scene, self.hinted(hints), soft=soft)
+        if soft not in self._unhinted:
+            self._unhinted[soft] = model.beliefs(self.scene, self.unaries, soft=soft)
+        return self._unhinted[soft]
+
+    def hinted(self, hints: Hints) -> list[np.ndarray]:
+        """The unaries with the hints' evidence added."""
+        unaries = list(self.unaries)
+        for point in {*hints.pins, *hints.hidden}:
+            for part, reach in self.stage.carriers[point]:
+                states, unary = self.scene.states[part], unaries[part]
+                if point not in hints.hidden:
+                    unary = np.where(states.hidden, FORBIDDEN, unary)
+                elif states.hidden.any():
+                    unary = np.where(states.hidden, unary, FORBIDDEN)
+                else:
+                    # No state stands for "hidden", so the pixels just stop counting.
+                    unary = np.full_like(unary, unary.max())
+                if point in hints.pins:
+                    gaps = self.squared_gaps(part, reach, hints.pins[point]) / states.stride**2
+                    pull = np.nan_to_num(gaps - np.nanmin(gaps)) / (2 * _PIN_SPREAD**2)
+                    unary = unary - np.minimum(pull, 1e4, dtype=np.float32)
+                unaries[part] = unary
+        return unaries
+
+    def squared_gaps(self, part: int, reach: float, xy: np.ndarray) -> np.ndarray:
+        """Squared view pixels from an image point to ``reach`` along each of a part's states."""
+        return self.scene.states[part].squared_gaps(self.view.from_image(xy), reach)
+
+    def without(self, xy: np.ndarray, radius: float) -> Sight:
+        """This sight with each point barred from within ``radius`` image pixels of ``xy``."""
+        unaries = list(self.unaries)
+        for point, carriers in zip(xy, self.stage.carriers, strict=True):
+            for part, reach in carriers:
+                near = self.squared_gaps(part, reach, point) < (radius * self.view.zoom) ** 2
+                unaries[part] = np.where(near, FORBIDDEN, unaries[part])
+        return Sight(self.stage, self.view, self.scene, unaries)
+
+    def points(self, states: np.ndarray) -> np.ndarray:
+        """``(poses, points, 2)`` image pixels for ``(poses, parts)`` states; NaN if unplaced."""
+        xy = np.full((len(states), len(self.stage.carriers), 2), np.nan)
+        for point, carriers in enumerate(self.stage.carriers):
+            if carriers:
+                ends = [self.scene.states[p].place(states[:, p], reach) for p, reach in carriers]
+                xy[:, point] = ends[0] if len(ends) == 1 else _mean_of_placed(np.array(ends))
+        return self.view.to_image(xy)
+
+    def clouds(self, marginals: Sequence[np.ndarray]) -> list[Cloud | None]:
+        """Each point's marginal, pooled over its carriers; None where it has none."""
+        clouds: list[Cloud | None] = []
+        for carriers in self.stage.carriers:
+            pieces = [self._cloud(marginals[part], part, reach) for part, reach in carriers]
+            if len(pieces) > 1:
+                xy, shares, hidden = map(np.concatenate, zip(*pieces, strict=True))
+                pieces = [Cloud(xy, shares / len(pieces), hidden)]
+            clouds.append(pieces[0] if pieces else None)
+        return clouds
+
+    def _cloud(self, marginal: np.ndarray, part: int, reach: float) -> Cloud:
+        states, flat = self.scene.states[part], marginal.ravel()
+        likely = flat >= _FAINT * flat.max()
+        hidden = np.broadcast_to(states.hidden, states.shape).ravel()
+        if states.hidden.any():
+            # Where the part would be if seen still matters when it is almost surely hidden.
+            likely |= (flat > _FAINT * flat.max(where=~hidden, initial=0)) & ~hidden
+        kept = np.flatnonzero(likely)
+        return Cloud(self.view.to_image(states.place(kept, reach)), flat[kept], hidden[kept])
+
+
+def _mean_of_placed(ends: np.ndarray) -> np.ndarray:
+    placed = np.isfinite(ends).sum(axis=0)
+    return np.nansum(ends, axis=0) / np.where(placed, placed, np.nan)

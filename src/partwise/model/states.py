@@ -1,0 +1,102 @@
+"""Where a part may be."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Mark(NamedTuple):
+    """A distribution over a few of one part's states, given by flat index."""
+
+    states: np.ndarray
+    shares: np.ndarray
+
+
+class States(Protocol):
+    """A part's states in one view, named by flat indices into an array of ``shape``."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def stride(self) -> float:
+        """About how far apart neighbouring positions are, in view pixels."""
+
+    @property
+    def hidden(self) -> np.ndarray:
+        """Which states mean that the part cannot be seen; broadcasts to ``shape``."""
+
+    def place(self, states: np.ndarray, reach: float = 0.0) -> np.ndarray:
+        """``(n, 2)`` view pixels of the point ``reach`` along the part; NaN if it has none."""
+
+    def squared_gaps(self, xy: np.ndarray, reach: float = 0.0) -> np.ndarray:
+        """Each state's squared distance from `place` to a point; broadcasts to ``shape``."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every ``(type, row, column)``, with positions ``stride`` pixels apart.
+
+    Attributes
+    ----------
+    hideable
+        The last type is the hidden one, which keeps its position.
+    turning
+        Type t points at the angle ``2 pi t / types``, from x towards y.
+    """
+
+    types: int
+    rows: int
+    columns: int
+    stride: int
+    hideable: bool = False
+    turning: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.types, self.rows, self.columns
+
+    @property
+    def hidden(self) -> np.ndarray:
+        return (np.arange(self.types) >= self.types - self.hideable)[:, None, None]
+
+    def centres(self, cells: np.ndarray) -> np.ndarray:
+        """The pixel coordinates of row or column numbers."""
+        return cells * self.stride + (self.stride - 1) / 2
+
+    def place(self, states: np.ndarray, reach: float = 0.0) -> np.ndarray:
+        kinds, rows, columns = np.unravel_index(states, self.shape)
+        xy = self.centres(np.column_stack([columns, rows]))
+        return xy + self._arms(reach)[kinds] if self.turning else xy
+
+    def squared_gaps(self, xy: np.ndarray, reach: float = 0.0) -> np.ndarray:
+        x, y = (xy - self._arms(reach) if self.turning else xy[None]).T[:, :, None]
+        across = (self.centres(np.arange(self.columns)) - x) ** 2
+        down = (self.centres(np.arange(self.rows)) - y) ** 2
+        return down[:, :, None] + across[:, None, :]
+
+    def _arms(self, reach: float) -> np.ndarray:
+        angles = 2 * np.pi * np.arange(self.types) / self.types
+        return reach * np.column_stack([np.cos(angles), np.sin(angles)])
+
+    def around(self, xy: np.ndarray, kind: int) -> Mark | None:
+        """The four states of one type around a point, with shares whose mean is that point.
+
+        None if the point is more than a cell beyond the grid.
+        """
+        column, row = ((xy - (self.stride - 1) / 2) / self.stride).tolist()
+        if not (-1.5 < column < self.columns + 0.5 and -1.5 < row < self.rows + 0.5):
+            return None
+        pairs = [
+            ((kind * self.rows + y) * self.columns + x, down * across)
+            for y, down in _neighbours(row, self.rows)
+            for x, across in _neighbours(column, self.columns)
+        ]
+        states, shares = zip(*pairs, strict=True)
+        return Mark(np.array(states), np.array(shares, np.float32))
+
+
+def _neighbours(position: float, length: int) -> list[tuple[int, float]]:
+    cell, beyond = divmod(min(max(position, 0), length - 1), 1)
+    return [(int(cell), 1 - beyond), (int(cell) + 1, beyond)] if beyond else [(int(cell), 1.0)]

@@ -1,0 +1,229 @@
+"""Linear templates, scored at every cell of a grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from partwise.data.compiled import kernel
+from partwise.data.stored import stored
+from partwise.features.levels import Features, Level, gather
+from partwise.model.states import Grid
+from partwise.model.terms import Estimate, Scene
+
+#: Cells described at once: enough for an efficient product, few enough to stay in cache.
+_BLOCK = 256
+#: A cell with less probability than this adds nothing to a float32 sum that is near one.
+_NO_MASS = 1e-7
+_BACKGROUND_CELLS = 6000
+
+
+@stored("templates")
+@dataclass(frozen=True, eq=False)
+class Templates:
+    """One template, ending in a bias, for each type of each part.
+
+    States lie on the first level's grid. Coarser levels are scored on their own grids, and the
+    scores interpolated, which costs far less than interpolating their features.
+
+    Attributes
+    ----------
+    types
+        How many types each part has.
+    hideable
+        Whether each part's last type is its hidden one.
+    shrinkage
+        The share of the mean variance added to the background's covariance before inverting it.
+    """
+
+    features: Features
+    types: tuple[int, ...]
+    hideable: tuple[bool, ...]
+    shrinkage: float = 0.1
+
+    @cached_property
+    def _spans(self) -> list[tuple[Level, slice]]:
+        levels = self.features.levels
+        ends = pairwise(accumulate((level.length for level in levels), initial=0))
+        return [(level, slice(*span)) for level, span in zip(levels, ends, strict=True)]
+
+    @property
+    def length(self) -> int:
+        """The number of weights in one template."""
+        return self._spans[-1][1].stop + 1
+
+    @property
+    def size(self) -> int:
+        return sum(self.types) * self.length
+
+    @property
+    def stride(self) -> int:
+        return self._spans[0][0].stride
+
+    @property
+    def multiple(self) -> int:
+        return int(np.lcm.reduce([level.stride for level, _ in self._spans]))
+
+    def observe(self, pixels: np.ndarray) -> Scene:
+        maps = self.features.extract(pixels)
+        rows, columns, _ = maps[0].shape
+        grids = (
+            Grid(types, rows, columns, self.stride, hideable)
+            for types, hideable in zip(self.types, self.hideable, strict=True)
+        )
+        return Scene(tuple(grids), maps)
+
+    def scores(self, weights: np.ndarray, scene: Scene) -> list[np.ndarray]:
+        templates = weights.reshape(-1, self.length)
+        _, rows, columns = scene.states[0].shape
+        scores = np.empty((len(templates), rows, columns), np.float32)
+        scores[:] = templates[:, -1, None, None]
+        for (level, at), cells in zip(self._spans, scene.features, strict=True):
+            _add_scores(
+                scores,
+                cells,
+                np.ascontiguousarray(templates[:, at]),
+                level.taps,
+                level.dilation,
+                _enlarger(cells.shape[0], rows),
+                _enlarger(cells.shape[1], columns),
+            )
+        return scene.by_part(scores)
+
+    def expected(self, scene: Scene, marginals: Sequence[np.ndarray]) -> np.ndarray:
+        mass = np.concatenate(marginals)
+        _, rows, columns = mass.shape
+        features = np.empty((len(mass), self.length), np.float32)
+        features[:, -1] = mass.sum(axis=(1, 2))
+        for (level, at), cells in zip(self._spans, scene.features, strict=True):
+            features[:, at] = _sum_descriptors(
+                mass,
+                cells,
+                level.taps,
+                level.dilation,
+                _enlarger(cells.shape[0], rows),
+                _enlarger(cells.shape[1], columns),
+            )
+        return features.ravel()
+
+    def estimate(
+        self, observed: np.ndarray, scenes: Sequence[Scene], rng: np.random.Generator
+    ) -> Estimate:
+        """``w = covariance^-1 (part mean - background mean)``, equation (10) of the 2006 paper."""
+        count = max(_BACKGROUND_CELLS, 3 * self.length) // len(scenes) + 1
+        background = np.concatenate([self._sample(scene, count, rng) for scene in scenes])
+        mean = background.mean(axis=0)
+        background -= mean
+        variances, axes = np.linalg.eigh(background.T @ background / len(background))
+        floor = self.shrinkage * variances.mean() + 1e-6
+        whiten = (axes / np.sqrt(np.maximum(variances, 0) + floor)) @ axes.T
+        basis = np.eye(self.length, dtype=np.float32)
+        basis[:-1, :-1], basis[:-1, -1] = whiten, -whiten @ mean
+
+        sums = observed.reshape(-1, self.length)
+        seen = sums[:, -1:] > 0
+        white = (sums[:, :-1] / np.where(seen, sums[:, -1:], 1) - mean) @ whiten * seen
+        weights = np.column_stack([white, -(white**2).sum(axis=1) / 2]) @ basis
+        return Estimate(weights.ravel(), np.zeros(self.size), basis)
+
+    def _sample(self, scene: Scene, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The descriptors of random cells."""
+        _, rows, columns = scene.states[0].shape
+        y, x = rng.integers(rows, size=count), rng.integers(columns, size=count)
+        descriptors = []
+        for (level, _), cells in zip(self._spans, scene.features, strict=True):
+            height, width, _ = cells.shape
+            shares = _enlarger(height, rows)[y, :, None] * _enlarger(width, columns)[x, None, :]
+            everywhere = gather(cells, np.arange(height * width), level.taps, level.dilation)
+            descriptors.append(shares.reshape(count, -1) @ everywhere)
+        return np.hstack(descriptors)
+
+
+@lru_cache(256)
+def _enlarger(coarse: int, fine: int) -> np.ndarray:
+    """The ``(fine, coarse)`` matrix of linear interpolation between grids of one extent."""
+    positions = np.clip((np.arange(fine) + 0.5) * coarse / fine - 0.5, 0, coarse - 1)
+    return np.maximum(1 - np.abs(positions[:, None] - np.arange(coarse)), 0).astype(np.float32)
+
+
+@kernel
+def _add_scores(
+    scores: np.ndarray,
+    feature_map: np.ndarray,
+    templates: np.ndarray,
+    taps: int,
+    dilation: int,
+    down: np.ndarray,
+    across: np.ndarray,
+) -> None:
+    count, fine_rows, fine_columns = scores.shape
+    rows, columns, _ = feature_map.shape
+    same_grid = rows == fine_rows and columns == fine_columns
+    if same_grid:
+        own = scores.reshape(count, -1)
+    else:
+        own = np.zeros((count, rows * columns), np.float32)
+    for start in range(0, rows * columns, _BLOCK):
+        cells = np.arange(start, min(start + _BLOCK, rows * columns))
+        block = np.dot(templates, gather(feature_map, cells, taps, dilation).T)
+        for template in range(count):
+            target, source = own[template, start:], block[template]
+            for cell in range(len(source)):
+                target[cell] += source[cell]
+    if same_grid:
+        return
+    widened = np.dot(own.reshape(-1, columns), across.T).reshape(count, rows, fine_columns)
+    for y in range(fine_rows):
+        for row in range(rows):
+            share = down[y, row]
+            if share > 0:
+                for template in range(count):
+                    for x in range(fine_columns):
+                        scores[template, y, x] += share * widened[template, row, x]
+
+
+@kernel
+def _sum_descriptors(
+    mass: np.ndarray,
+    feature_map: np.ndarray,
+    taps: int,
+    dilation: int,
+    down: np.ndarray,
+    across: np.ndarray,
+) -> np.ndarray:
+    """The transpose of `_add_scores`, which visits only the cells that hold mass."""
+    count, fine_rows, fine_columns = mass.shape
+    rows, columns, channels = feature_map.shape
+    if rows == fine_rows and columns == fine_columns:
+        own = mass.reshape(count, -1)
+    else:
+        shortened = np.zeros((count, rows, fine_columns), np.float32)
+        for y in range(fine_rows):
+            for row in range(rows):
+                share = down[y, row]
+                if share > 0:
+                    for template in range(count):
+                        for x in range(fine_columns):
+                            shortened[template, row, x] += share * mass[template, y, x]
+        own = np.dot(shortened.reshape(-1, fine_columns), across).reshape(count, -1)
+
+    held = np.zeros(rows * columns, np.float32)
+    for template in range(count):
+        for cell in range(len(held)):
+            held[cell] += abs(own[template, cell])
+    occupied = np.flatnonzero(held > _NO_MASS)
+    total = np.zeros((count, taps * taps * channels), np.float32)
+    for start in range(0, len(occupied), _BLOCK):
+        cells = occupied[start : start + _BLOCK]
+        shares = np.empty((count, len(cells)), np.float32)
+        for template in range(count):
+            for i in range(len(cells)):
+                share = own[template, np.uint64(cells[i])]
+                shares[template, i] = share if abs(share) > 1e-20 else 0
+        block = np.dot(shares, gather(feature_map, cells, taps, dilation))
+        flat_total, flat_block = total.reshape(-1), block.reshape(-1)
+        for i in range(len(flat_total)):
+            flat_total[i] += flat_block[i]
+    return total

@@ -1,0 +1,92 @@
+"""What a score is made of. Every term is linear in its own slice of the weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, Protocol
+
+import numpy as np
+
+from partwise.inference.tree import Link
+from partwise.model.states import States
+
+
+@dataclass(eq=False)
+class Scene:
+    """One view as a model sees it: each part's states, and the appearance's own features."""
+
+    states: tuple[States, ...]
+    features: Any
+
+    def by_part(self, planes: np.ndarray) -> list[np.ndarray]:
+        """Cut an array whose first axis runs through every part's types into one per part."""
+        ends = accumulate((states.shape[0] for states in self.states), initial=0)
+        return [planes[start:end] for start, end in pairwise(ends)]
+
+
+@dataclass(eq=False)
+class Estimate:
+    """A term's closed-form weights, and the coordinates in which a learner should move them.
+
+    The weights are ``centre + z.reshape(-1, len(basis)) @ basis``. A unit step in any z should
+    change scores by about one, and a learner's ridge is on z.
+
+    Attributes
+    ----------
+    basis
+        A square matrix, or None for the identity.
+    lower, upper
+        Bounds on the weights, only with the identity.
+    """
+
+    weights: np.ndarray
+    centre: np.ndarray
+    basis: np.ndarray | None = None
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+
+
+class UnaryTerm(Protocol):
+    """Scores each part's states alone."""
+
+    @property
+    def size(self) -> int: ...
+
+    def scores(self, weights: np.ndarray, scene: Scene) -> list[np.ndarray]:
+        """Each part's new float32 array of scores, in the shape of its states."""
+
+    def expected(self, scene: Scene, marginals: Sequence[np.ndarray]) -> np.ndarray:
+        """The features summed under each part's (float32, possibly all zero) marginal."""
+
+    def estimate(
+        self, observed: np.ndarray, scenes: Sequence[Scene], rng: np.random.Generator
+    ) -> Estimate:
+        """The generative fit, from the labels' mean features and scenes to take background from."""
+
+
+class Appearance(UnaryTerm, Protocol):
+    """The unary term that looks at the pixels, and so decides the states."""
+
+    @property
+    def multiple(self) -> int:
+        """The number that a view's sides must divide by."""
+
+    def observe(self, pixels: np.ndarray) -> Scene: ...
+
+
+class PairTerm(Protocol):
+    """Scores a part's state against its parent's."""
+
+    @property
+    def size(self) -> int: ...
+
+    def link(self, weights: np.ndarray, parent: Any, child: Any) -> Link:
+        """The scores between two parts' states, for inference."""
+
+    def features(
+        self, parent: Any, child: Any, parent_states: np.ndarray, child_states: np.ndarray
+    ) -> np.ndarray:
+        """``(n, size)`` features of n pairs of states."""
+
+    def estimate(self, observed: np.ndarray) -> Estimate:
+        """The generative fit, from the labels' mean features."""

@@ -1,0 +1,40 @@
+"""What a user may choose about training."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Recipe = Literal["auto", "patches", "limbs", "rectangles"]
+Learner = Literal["generative", "conditional", "margin"]
+FeatureChoice = Literal["auto", "classic", "deep"]
+Missing = Literal["hidden", "unknown"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """Settings for `partwise.train`. The defaults suit every data set.
+
+    Attributes
+    ----------
+    learner
+        None takes the recipe's own.
+    first
+        Train on only the first so many labelled images.
+    missing
+        Whether a point left out of a label is hidden, or merely not labelled.
+    tree
+        Pairs of part names that join all the parts; learned from the labels if None.
+    accept_predictions
+        Allow labels that a model made.
+    backbone
+        A folder holding DINOv2 weights, in place of a download.
+    """
+
+    recipe: Recipe = "auto"
+    learner: Learner | None = None
+    features: FeatureChoice = "auto"
+    first: int | None = None
+    seed: int = 0
+    missing: Missing = "hidden"
+    tree: tuple[tuple[str, str], ...] | None = None
+    accept_predictions: bool = False
+    backbone: str | None = None
