@@ -104,12 +104,15 @@ class Labels:
         The file they were read from, for messages.
     predicted
         True if a model, not a person, placed the points.
+    skipped
+        One message for each record of the file that could not be resolved and was left out.
     """
 
     skeleton: Skeleton
     images: list[LabelledImage]
     path: Path | None = None
     predicted: bool = False
+    skipped: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.images)

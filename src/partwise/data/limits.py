@@ -34,8 +34,13 @@ def require_points(name: object, points: int, objects: int = 1) -> None:
             f"{name} has {points:,} points per object, above the limit of {MAX_POINTS:,}. "
             "Keep only the points you need."
         )
-    if points * objects > MAX_TOTAL_POINTS:
+    require_total(name, points * objects)
+
+
+def require_total(name: object, points: int) -> None:
+    """Refuse labels with too many points over all their objects."""
+    if points > MAX_TOTAL_POINTS:
         raise InputError(
-            f"{name} has {points * objects:,} points in all, above the limit of "
-            f"{MAX_TOTAL_POINTS:,}. Split it into several files."
+            f"{name} has more than the limit of {MAX_TOTAL_POINTS:,} points in all. "
+            "Split it into several files."
         )

@@ -1,0 +1,209 @@
+"""DeepLabCut and Lightning Pose tables: labels, predictions and whole projects.
+
+Header rows name the scorer, the individual (if there are several), the body part and the
+coordinate. Each further row is one image, named in one or three columns, or one video frame.
+"""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource, LabelledImage, Labels
+from partwise.data.limits import require_points
+from partwise.formats.arrays import make_frame, make_instances, make_skeleton, named_edges
+from partwise.formats.deeplabcut_writer import HDF_SUFFIXES, SCORER, write
+from partwise.formats.documents import read_yaml, text_of
+from partwise.formats.finder import split_suffix
+from partwise.formats.jobs import Request
+from partwise.formats.sheets import Row, read_cell, read_sheet
+from partwise.media.folders import walk_files
+
+__all__ = ["is_header", "project_files", "read", "write"]
+
+log = logging.getLogger(__name__)
+
+#: DeepLabCut's name for the owner of the parts that belong to no animal.
+_SINGLE = "single"
+_ANIMAL = "animal"
+_FRAME_NAME = re.compile(r"(.+\.\w+)#([0-9]+)")
+
+
+@dataclass
+class Table:
+    """One file: ``values[row, column]`` under an (individual, part, coordinate) for each column."""
+
+    path: Path
+    scorer: str
+    columns: list[tuple[str, str, str]]
+    index: list[str]
+    values: np.ndarray
+
+
+def is_header(row: Row) -> bool:
+    """Whether ``row`` is the first of the header rows below the scorer's."""
+    return len(row) > 2 and next(filter(None, row), "").lower() in ("individuals", "bodyparts")
+
+
+def project_files(root: Path) -> list[Path]:
+    """The label files of a project, or of one of its folders: one for each scorer and folder."""
+    frames = root / "labeled-data"
+    candidates = (
+        [*sorted(root.iterdir()), *walk_files(frames)] if frames.is_dir() else walk_files(root)
+    )
+    files: dict[Path, Path] = {}
+    for path in candidates:
+        if path.name.lower().startswith("collecteddata"):
+            if path.suffix.lower() == ".csv":
+                files[path.with_suffix("")] = path
+            elif path.suffix.lower() in HDF_SUFFIXES:
+                files.setdefault(path.with_suffix(""), path)
+    return list(files.values())
+
+
+def read(request: Request) -> Labels:
+    config = _config(request)
+    tables = [_read_table(file) for file in _of_scorer(request.files, config.get("scorer"))]
+    unique = _reads_unique_parts(request, tables)
+    for table in tables:
+        kept = [i for i, (owner, _, _) in enumerate(table.columns) if (owner == _SINGLE) == unique]
+        table.columns, table.values = [table.columns[i] for i in kept], table.values[:, kept]
+    names = list(dict.fromkeys(part for table in tables for _, part, _ in table.columns))
+    pairs = [pair for pair in config.get("skeleton") or () if len(pair) == 2]
+    edges = named_edges(names, [(text_of(start), text_of(end)) for start, end in pairs])
+    skeleton = make_skeleton(request.path, names, edges, category=_SINGLE if unique else None)
+    images: dict[ImageSource, LabelledImage] = {}
+    for table in tables:
+        for image in _images(table, names):
+            source = image.source
+            if table.path.parent != request.base:
+                request.aliases[source.name] = request.name_beside(
+                    table.path, Path(source.name).name
+                )
+            earlier = images.setdefault(source, image)
+            if not earlier.instances:
+                images[source] = image
+            elif earlier is not image and image.instances and not _agree(earlier, image):
+                request.problems.append(
+                    f"{table.path} labels {source} again, with other points. Remove one of the rows."
+                )
+    predicted = any(column[2] == "likelihood" for table in tables for column in table.columns)
+    return Labels(skeleton, list(images.values()), predicted=predicted)
+
+
+def _config(request: Request) -> dict:
+    if request.path.suffix.lower() in (".yaml", ".yml"):
+        return read_yaml(request.path)
+    config = request.path / "config.yaml"
+    return read_yaml(config) if config.is_file() else {}
+
+
+def _of_scorer(files: list[Path], scorer: object) -> list[Path]:
+    """Where a folder has the file of the project's own scorer, DeepLabCut reads only that."""
+    if not isinstance(scorer, str):
+        return files
+    own = {file.parent: file for file in files if file.stem == f"CollectedData_{scorer}"}
+    return [file for file in files if own.get(file.parent, file) == file]
+
+
+def _read_table(path: Path) -> Table:
+    if path.suffix.lower() in HDF_SUFFIXES:
+        from partwise.formats.hdf import read_frame
+
+        scorer, columns, index, values = read_frame(path)
+        return Table(path, scorer, columns, index, values)
+    sheet = read_sheet(path, is_header)
+    several = next(filter(None, map(read_cell, sheet.rows[0]))).lower() == "individuals"
+    headers = sheet.take(2 + several)
+    coordinates = [cell.lower() for cell in headers[-1]]
+    if "x" not in coordinates or "y" not in coordinates:
+        raise InputError(f"{path} has no 'coords' row of x and y below its body parts. Restore it.")
+    first = min(coordinates.index("x"), coordinates.index("y"))
+    wanted = [
+        i for i, cell in enumerate(coordinates) if cell in ("x", "y", "likelihood", "visible")
+    ]
+    owners = _filled(headers[0]) if several else [""] * len(coordinates)
+    parts = _filled(headers[-2])
+    scorers = next((row for row in sheet.above if row and read_cell(row[0]) == "scorer"), [])
+    kept = [i for i, row in enumerate(sheet.rows) if row[0] != "scorer"]
+    sheet.rows, sheet.lines = [sheet.rows[i] for i in kept], [sheet.lines[i] for i in kept]
+    steps = zip(*map(sheet.texts, range(first)), strict=True)
+    index = ["/".join(filter(None, step)) for step in steps]
+    if "" in index or len(index) < len(sheet.rows):
+        line = sheet.lines[index.index("") if index else 0]
+        raise InputError(f"{path}, line {line} names no image. Name it or remove the row.")
+    columns = [(owners[i], parts[i], coordinates[i]) for i in wanted]
+    return Table(path, "".join(scorers[first : first + 1]), columns, index, sheet.numbers(wanted))
+
+
+def _filled(row: Row) -> Row:
+    """A header row whose merged cells a spreadsheet saved as one name and then blanks."""
+    filled = row[:1]
+    for cell in row[1:]:
+        filled.append(cell or filled[-1])
+    return filled
+
+
+def _reads_unique_parts(request: Request, tables: list[Table]) -> bool:
+    unique = {owner == _SINGLE for table in tables for owner, _, _ in table.columns}
+    if len(unique) < 2:
+        return True in unique
+    if request.category is None:
+        log.warning(
+            "%s also has parts that belong to no animal; --category single reads those instead.",
+            request.path,
+        )
+        return False
+    return request.choose([_ANIMAL, _SINGLE]) == _SINGLE
+
+
+def _images(table: Table, names: list[str]) -> list[LabelledImage]:
+    images = [LabelledImage(_source(table, name)) for name in table.index]
+    position = {column: index for index, column in enumerate(table.columns)}
+    if len(position) < len(table.columns):
+        part = next(c[1] for index, c in enumerate(table.columns) if position[c] != index)
+        raise InputError(f"{table.path} has two parts named {part!r}. Give each its own name.")
+    for owner, part, _ in table.columns:
+        if (owner, part, "x") not in position or (owner, part, "y") not in position:
+            raise InputError(f"{table.path} lacks the x or y column of {part!r}. Restore it.")
+    owners = list(dict.fromkeys(owner for owner, _, _ in table.columns))
+    require_points(table.path, len(names), len(owners) * max(len(images), 100))
+    padded = np.column_stack([table.values, np.full(len(images), np.nan)])
+
+    def column(owner: str, coordinate: str) -> np.ndarray:
+        return padded[:, [position.get((owner, name, coordinate), -1) for name in names]]
+
+    scored = any(coordinate == "likelihood" for _, _, coordinate in table.columns)
+    for owner in owners:
+        xy = np.stack([column(owner, "x"), column(owner, "y")], axis=2)
+        flags = column(owner, "visible")  # Lightning Pose's, with COCO's meanings.
+        xy[flags == 0] = np.nan
+        rows = np.flatnonzero((~np.isnan(xy).any(axis=2)).any(axis=1))
+        confidence = column(owner, "likelihood")[rows] if scored else None
+        instances = make_instances(table.path, xy[rows], flags[rows] != 1, confidence)
+        for row, instance in zip(rows.tolist(), instances, strict=True):
+            instance.identity = owner or None
+            images[row].instances.append(instance)
+    return images
+
+
+def _source(table: Table, name: str) -> ImageSource:
+    if name.isdecimal():
+        # DeepLabCut names its results after the video and the scorer. Ours have any name, and a
+        # video with that name is more likely their overlay.
+        video, scorer, _ = table.path.stem.partition(table.scorer or "DLC")
+        named = video and scorer and table.scorer != SCORER
+        return ImageSource(
+            f"{video}.mp4" if named else f"video of {table.path.name}", frame=make_frame(name)
+        )
+    if "#" in name and (match := _FRAME_NAME.fullmatch(name)) and split_suffix(match[1])[1]:
+        return ImageSource(match[1], frame=make_frame(match[2]))
+    return ImageSource(name.replace("\\", "/"))
+
+
+def _agree(first: LabelledImage, second: LabelledImage) -> bool:
+    ones, others = ([instance.xy for instance in image.instances] for image in (first, second))
+    return np.array_equal(ones, others, equal_nan=True)

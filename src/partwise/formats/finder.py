@@ -1,0 +1,230 @@
+"""Finding the images that a label file names, after the project has moved.
+
+A name is first followed as a path, ignoring letter case and extension. Only if that fails is its
+file searched for, and then the match has to be beyond doubt: labels must never land on another
+image that happens to share a name, as the frames of different videos do.
+"""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from partwise.media.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, walk_files
+
+#: How far above a label file its project's root may be.
+_ANCESTORS = 3
+#: A label file may lie in a home folder, so the search that nobody asked for is bounded.
+_NEARBY_DEPTH = 3
+_NEARBY_FOLDERS = 2_000
+_LABEL_FOLDERS = {"annotations", "annotation", "labels", "json", "landmarks", "tps", "xml"}
+_IMAGE_FOLDERS = {"images", "image", "imgs", "img", "photos", "pictures", "frames", "videos"}
+#: The standing of a match that followed the whole path, above any that shares only its end.
+_WHOLE_PATH = 1_000
+
+
+class _Name(NamedTuple):
+    folders: tuple[str, ...]
+    file: str
+    stem: str
+    suffix: str
+
+
+class _Match(NamedTuple):
+    standing: tuple[int, int]
+    path: Path
+
+
+def fold(text: str) -> str:
+    """``text`` without the differences that copying between systems makes."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
+
+
+def split_suffix(file: str) -> tuple[str, str]:
+    """A name without its image or video extension, and that extension in lower case."""
+    stem, dot, ending = file.rpartition(".")
+    suffix = dot + ending.lower()
+    return (stem, suffix) if suffix in IMAGE_SUFFIXES or suffix in VIDEO_SUFFIXES else (file, "")
+
+
+class Finder:
+    """Looks under ``images`` first, then from ``base``, the folder that names start from."""
+
+    def __init__(self, base: Path, images: Path | None) -> None:
+        self._base = base.resolve()
+        self._images = None if images is None else images.resolve()
+        self._named_folders: set[str] = set()
+        self._entries = cache(_entries)
+        self._listing = cache(lambda folder: _by_stem(self._files(folder)))
+        self._follow = cache(self._follow_folders)
+        self._places = cache(self._existing_folders)
+        self._under_images = cache(lambda: _by_stem(walk_files(self._images or "")))
+        self._nearby = cache(lambda: _by_stem(self._nearby_files()))
+
+    def locate(self, names: Iterable[str], aliases: dict[str, str]) -> dict[str, list[Path]]:
+        """For each name: its file, nothing if it is missing, or the files that it may equally be."""
+        parsed = {name: _parse(name) for name in names}
+        self._named_folders = {fold(name.folders[-1]) for name in parsed.values() if name.folders}
+        matches = {}
+        for name, parts in parsed.items():
+            matches[parts] = self._matches(parts)
+            if len(matches[parts]) != 1 and name in aliases:
+                second = self._matches(_parse(aliases[name]))
+                if len(second) == 1:
+                    matches[parts] = [_Match((0, 0), second[0].path)]
+        _settle_rival_claims(matches)
+        return {name: [match.path for match in matches[parts]] for name, parts in parsed.items()}
+
+    def _matches(self, name: _Name) -> list[_Match]:
+        if self._images is not None and (
+            found := self._in_folder(self._follow(self._images, name.folders), name)
+            or self._search(self._under_images(), name, asked=True)
+        ):
+            return found
+        places = self._places(name.folders)
+        for folder in places:
+            if found := self._in_folder(folder, name):
+                return found
+        if places and name.folders:
+            return []  # Its folder is here without it: a file of that name elsewhere is another.
+        return self._search(self._nearby(), name, asked=False)
+
+    def _existing_folders(self, folders: tuple[str, ...]) -> list[Path]:
+        """The folders that a name's path leads to from each place where it might start."""
+        if folders and (folders[0] == "" or folders[0].endswith(":")):
+            absolute = Path("/".join(folders) + "/")
+            return [absolute] if absolute.is_absolute() and self._entries(absolute)[1] else []
+        starts = [self._base]
+        if folders and folders[0] != "..":
+            starts += [*self._base.parents[:_ANCESTORS], Path.cwd()]
+        return [folder for start in starts if (folder := self._follow(start, folders))]
+
+    def _follow_folders(self, start: Path, folders: tuple[str, ...]) -> Path | None:
+        for name in folders:
+            if name == "..":
+                start = start.parent
+                continue
+            present = self._entries(start)[0].get(fold(name), [])
+            if name not in present and len(present) != 1:
+                return None
+            start /= name if name in present else present[0]
+        return start
+
+    def _files(self, folder: Path) -> Iterator[Path]:
+        return (folder / file for file in self._entries(folder)[1])
+
+    def _in_folder(self, folder: Path | None, name: _Name) -> list[_Match]:
+        paths = self._listing(folder).get(name.stem, ()) if folder else ()
+        return _best([_Match((_WHOLE_PATH, fit), p) for p in paths if (fit := _fit(name, p))])
+
+    def _search(self, index: dict[str, list[Path]], name: _Name, asked: bool) -> list[_Match]:
+        matches = []
+        for path in index.get(name.stem, ()):
+            fit, shared = _fit(name, path), _shared_folders(name, path)
+            if fit and (shared or self._is_plausible(name, path, fit, asked)):
+                matches.append(_Match((shared, fit), path))
+        return _best(matches)
+
+    def _is_plausible(self, name: _Name, path: Path, fit: int, asked: bool) -> bool:
+        """Whether a file in a folder of another name can be the one that is meant."""
+        folder = fold(path.parent.name)
+        if name.folders and folder in self._named_folders:
+            return False
+        if path.parent in (self._base, self._images):
+            return True
+        if len(name.folders) > 1 and fold(name.folders[-2]) == fold(path.parent.parent.name):
+            return False  # A sibling of the named folder, such as another video's frames.
+        # Elsewhere, a file with another extension is as likely to be a mask or a preview.
+        return asked or fit > 1 or folder in _IMAGE_FOLDERS
+
+    def _nearby_files(self) -> Iterator[Path]:
+        level = [self._base.parent if fold(self._base.name) in _LABEL_FOLDERS else self._base]
+        for _ in range(_NEARBY_DEPTH + 1):
+            for folder in level:
+                yield from self._files(folder)
+            below = (
+                folder / name
+                for folder in level
+                for names in self._entries(folder)[0].values()
+                for name in names
+                if not name.startswith(".")
+            )
+            level = list(islice(below, _NEARBY_FOLDERS + 1))
+            if len(level) > _NEARBY_FOLDERS:
+                return  # Searching only some of them could hide a second match.
+
+
+def _parse(name: str) -> _Name:
+    *folders, file = name.replace("\\", "/").split("/")
+    stem, suffix = split_suffix(file)
+    kept = [part for index, part in enumerate(folders) if part != "." and (part or index < 2)]
+    return _Name(tuple(kept), file, fold(stem), suffix)
+
+
+def _entries(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
+    """A folder's subfolders by their folded names, and its files."""
+    folders, files = defaultdict(list), []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir():
+                    folders[fold(entry.name)].append(entry.name)
+                else:
+                    files.append(entry.name)
+    except (OSError, ValueError):
+        pass  # A place that cannot be listed holds nothing for us.
+    return folders, files
+
+
+def _by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
+    index = defaultdict(list)
+    for path in paths:
+        index[fold(split_suffix(path.name)[0])].append(path)
+    return index
+
+
+def _fit(name: _Name, path: Path) -> int:
+    """3 for the same file name, 2 for another case, 1 for another extension, 0 for no match."""
+    if path.name == name.file:
+        return 3
+    suffix = split_suffix(path.name)[1]
+    if suffix == name.suffix:
+        return 2
+    return int(suffix in (VIDEO_SUFFIXES if name.suffix in VIDEO_SUFFIXES else IMAGE_SUFFIXES))
+
+
+def _shared_folders(name: _Name, path: Path) -> int:
+    """How many of the innermost folders agree."""
+    count = 0
+    for named, actual in zip(reversed(name.folders), reversed(path.parts[:-1]), strict=False):
+        if fold(named) != fold(actual):
+            break
+        count += 1
+    return count
+
+
+def _best(matches: list[_Match]) -> list[_Match]:
+    if len(matches) < 2:
+        return matches
+    top = max(match.standing for match in matches)
+    return sorted(match for match in matches if match.standing == top)
+
+
+def _settle_rival_claims(matches: dict[_Name, list[_Match]]) -> None:
+    """Give a file that several names led to only to the one that fits it best, if one does."""
+    claims = defaultdict(list)
+    for name, found in matches.items():
+        if len(found) == 1:
+            claims[found[0].path].append((found[0].standing, name))
+    for rivals in claims.values():
+        if len(rivals) > 1:
+            rivals.sort(reverse=True)
+            top = rivals[0][0]
+            certain = top == (_WHOLE_PATH, 3) or top > rivals[1][0]
+            for standing, name in rivals:
+                if standing < top or not certain:
+                    matches[name] = []

@@ -1,0 +1,131 @@
+"""A small file beside the labels, for what their format has no place for.
+
+It is written only when names, hidden flags, a scale or the mark of predictions would otherwise be
+lost. Other tools ignore it. If they edit the labels, a note about a point that moved lapses.
+"""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from partwise.data.labels import LabelledImage, Labels
+from partwise.data.skeleton import Skeleton
+from partwise.formats.arrays import make_number, numbered
+from partwise.formats.coco import category_of, skeleton_of
+from partwise.formats.documents import read_json
+from partwise.formats.finder import split_suffix
+from partwise.formats.jobs import Output, Request, text_file, well_formed
+from partwise.formats.registry import Format, Holds
+
+SUFFIX = ".partwise.json"
+_SAME_PLACE = 0.01
+
+
+class Notes:
+    """Collects what ``format`` cannot hold while images are written."""
+
+    def __init__(self, format: Format) -> None:
+        self._format = format
+        self._images: dict[str, dict[str, Any]] = {}
+
+    def add(self, image: LabelledImage, predicted: bool) -> None:
+        """Note one image, named as it is written and in our own coordinates."""
+        holds, note = self._format.holds, dict[str, Any]()
+        if Holds.SCALE not in holds and image.scale is not None:
+            note["scale"] = image.scale
+        # A model's hidden points show in their confidence, and there may be millions of them.
+        if Holds.HIDDEN not in holds and not predicted:
+            hidden = [
+                [int(point), *instance.xy[point].tolist()]
+                for instance in image.instances
+                for point in np.flatnonzero(instance.located & ~instance.visible)
+            ]
+            if hidden:
+                note["hidden"] = hidden
+        if note:
+            self._images[_key(image)] = note
+
+    def save(self, output: Output) -> None:
+        """Write the notes, or remove those of an earlier output if none are needed."""
+        holds, names = self._format.holds, output.skeleton.names
+        path = _notes_path(output.path, self._format)
+        if not (
+            self._images
+            or (Holds.NAMES not in holds and names != numbered(len(names)))
+            or (Holds.PREDICTED not in holds and output.predicted)
+        ):
+            path.unlink(missing_ok=True)
+            return
+        with text_file(path) as file:
+            category = category_of(output.skeleton)
+            content = {"category": category, "predicted": output.predicted, "images": self._images}
+            json.dump(content, file)
+
+
+def apply_notes(labels: Labels, request: Request, format: Format) -> None:
+    """Restore what was noted beside the labels, as far as it still fits them."""
+    places = [request.path, request.base] if format.folder else [request.path]
+    paths = [path for place in places if (path := _notes_path(place, format)).is_file()]
+    if not paths:
+        return
+    with well_formed(paths[0], "notes on labels"):
+        notes = read_json(paths[0])
+        labels.predicted |= bool(notes["predicted"])
+        skeleton = skeleton_of(paths[0], notes["category"])
+        if not _adopt(labels, skeleton, format):
+            return
+        for image in labels.images:
+            note = notes["images"].get(_key(image), {})
+            image.scale = image.scale or make_number(note.get("scale"))
+            for point, *xy in note.get("hidden", ()):
+                for instance in image.instances:
+                    if np.abs(instance.xy[point] - xy).max() < _SAME_PLACE:
+                        instance.visible[point] = False
+
+
+def _adopt(labels: Labels, skeleton: Skeleton, format: Format) -> bool:
+    """Give the labels the noted skeleton if it describes the same points."""
+    names = labels.skeleton.names
+    if set(names) <= set(skeleton.names):
+        if names != skeleton.names:
+            _rearrange(labels, skeleton)
+    elif Holds.NAMES in format.holds or names != numbered(len(skeleton)):
+        return False
+    labels.skeleton = skeleton
+    return True
+
+
+def _rearrange(labels: Labels, skeleton: Skeleton) -> None:
+    places = [skeleton.index(name) for name in labels.skeleton.names]
+
+    def spread(values: np.ndarray, filler: float) -> np.ndarray:
+        whole = np.full((len(skeleton), *values.shape[1:]), filler, values.dtype)
+        whole[places] = values
+        return whole
+
+    for image in labels.images:
+        image.instances = [
+            replace(
+                instance,
+                xy=spread(instance.xy, np.nan),
+                visible=spread(instance.visible, False),
+                confidence=None if instance.confidence is None else spread(instance.confidence, 0),
+            )
+            for instance in image.instances
+        ]
+
+
+def _notes_path(labels: Path, format: Format) -> Path:
+    if labels.is_dir():
+        return labels / f"labels{SUFFIX}"
+    if format.module_name == "yolo":
+        return labels.with_name(f"labels{SUFFIX}")
+    return labels.with_name(labels.name + SUFFIX)
+
+
+def _key(image: LabelledImage) -> str:
+    stem = split_suffix(image.source.name)[0]
+    return stem if image.source.frame is None else f"{stem}#{image.source.frame}"

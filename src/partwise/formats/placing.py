@@ -1,0 +1,138 @@
+"""Naming images for an output, and putting them on disk where its format needs files."""
+
+import filecmp
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path, PureWindowsPath
+
+from partwise.data.errors import InputError
+from partwise.data.files import atomic_path
+from partwise.data.labels import ImageSource, LabelledImage
+from partwise.formats.finder import fold, split_suffix
+from partwise.media.folders import is_image
+
+
+def named_from(folder: Path, images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
+    """The images, with those that were found named by their path from ``folder``."""
+
+    @cache
+    def route(parent: Path) -> str:
+        plain = Path(os.path.abspath(parent))  # noqa: PTH100  (links inside a project are kept)
+        if plain.is_relative_to(folder.absolute()):
+            steps = plain.relative_to(folder.absolute())
+        elif plain.anchor == folder.absolute().anchor:
+            steps = Path(os.path.relpath(parent.resolve(), folder.resolve()))
+        else:
+            steps = plain
+        return f"{steps.as_posix()}/" if steps.parts else ""
+
+    for image in images:
+        source = image.source
+        if source.path is None:
+            name = source.name.replace("\\", "/")
+        else:
+            name = route(source.path.parent) + source.path.name
+        yield replace(image, source=ImageSource(name, source.path, source.frame, source.data))
+
+
+def with_frames_saved(
+    images: list[LabelledImage], folder: Path, *, embedded_only: bool, rename_absent: bool
+) -> list[LabelledImage]:
+    """The images, with frames, pages and embedded pictures saved as files in ``folder``.
+
+    With ``rename_absent``, frames of an absent video get the names that their files would have.
+    """
+
+    def needs_file(source: ImageSource) -> bool:
+        if source.data is not None:
+            return True
+        present = source.path is not None
+        return source.frame is not None and not embedded_only and (present or rename_absent)
+
+    chosen = [index for index, image in enumerate(images) if needs_file(image.source)]
+    placed = list(images)
+    for index, image in zip(chosen, copied([images[i] for i in chosen], folder), strict=True):
+        placed[index] = image
+    return placed
+
+
+def copied(
+    images: list[LabelledImage], folder: Path, stems: list[str] | None = None
+) -> list[LabelledImage]:
+    """The images as files in ``folder``, each under its own stem. No other file is replaced."""
+    from partwise.media.images import read_images, write_image
+
+    sources = [image.source for image in images]
+    stems = stems or unique_stems(sources)
+    placed, to_decode = [], []
+    for image, source, stem in zip(images, sources, stems, strict=True):
+        if source.path is None and source.data is None:
+            ending = split_suffix(source.name)[1] if source.frame is None else ".png"
+            placed.append(replace(image, source=ImageSource(stem + ending)))
+            continue
+        if source.data is None and source.frame is None and source.path and is_image(source.path):
+            target = folder / (stem + source.path.suffix)
+            _copy(source.path, target)
+        else:
+            target = folder / f"{stem}.png"
+            to_decode.append((source, target))
+        placed.append(replace(image, source=ImageSource(target.name, target)))
+    to_decode.sort(key=lambda pair: (str(pair[0].path), pair[0].frame or 0))
+    pictures = read_images(source for source, _ in to_decode)
+    for (_, target), pixels in zip(to_decode, pictures, strict=True):
+        if not target.exists():
+            write_image(target, pixels)
+        elif (present := next(read_images([target]))).shape != pixels.shape or (
+            present != pixels
+        ).any():
+            raise _in_the_way(target)
+    return placed
+
+
+def unique_stems(sources: list[ImageSource]) -> list[str]:
+    """A safe file stem for each source: its own, with its folder or a number where two collide."""
+
+    def stem(source: ImageSource, with_folder: bool) -> str:
+        path = source.path or PureWindowsPath(source.name)
+        text = split_suffix(path.name)[0]
+        text = f"{path.parent.name}_{text}" if with_folder and path.parent.name else text
+        text = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^\.', "_", text[:150]) or "image"
+        return text if source.frame is None else f"{text}_{source.frame:06d}"
+
+    folders: dict[str, set[object]] = {}
+    for source in sources:
+        folders.setdefault(fold(stem(source, False)), set()).add(source.path or source.name)
+    uses: dict[str, int] = {}
+    stems = []
+    for source in sources:
+        first = chosen = stem(source, len(folders[fold(stem(source, False))]) > 1)
+        while fold(chosen) in uses:
+            uses[fold(first)] += 1
+            chosen = f"{first}_{uses[fold(first)]}"
+        uses[fold(chosen)] = 1
+        stems.append(chosen)
+    return stems
+
+
+def require_no_strays(folder: Path, suffix: str, stems: list[str]) -> None:
+    """Refuse a folder whose other label files would be read back as part of these labels."""
+    ours = set(stems)
+    for path in sorted(folder.glob(f"*{suffix}")):
+        if path.stem not in ours:
+            raise InputError(f"{folder} holds other labels, such as {path.name}. Use a new folder.")
+
+
+def _copy(source: Path, target: Path) -> None:
+    if not target.exists():
+        with atomic_path(target) as temporary:
+            shutil.copyfile(source, temporary)
+    elif not filecmp.cmp(source, target, shallow=False):
+        raise _in_the_way(target)
+
+
+def _in_the_way(target: Path) -> InputError:
+    return InputError(f"{target} exists and is a different picture. Write to a new folder.")

@@ -1,0 +1,188 @@
+"""CSV files as people and spreadsheets save them, and as we write them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.limits import require_total
+from partwise.formats.documents import read_text
+
+Row = list[str]
+HeaderTest = Callable[[Row], bool]
+
+_SEPARATORS = ",;\t|"
+#: How much may come above a header: a title, notes, blank rows.
+_PREAMBLE_ROWS = 40
+_HEAD_CHARACTERS = 2_000_000
+_BLANKS = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."))
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_NEEDS_QUOTES = re.compile(r'[,;|"\t\r\n]')
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '\u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[,.]\d+)?")
+
+
+@dataclass
+class Sheet:
+    """The rows from the header down, without blank ones, and all of one length.
+
+    Attributes
+    ----------
+    above
+        The rows above the header.
+    lines
+        The line of the file on which each of ``rows`` ends.
+    """
+
+    path: Path
+    separator: str
+    above: list[Row]
+    rows: list[Row]
+    lines: list[int]
+
+    def take(self, count: int) -> list[Row]:
+        """Remove header rows, and their repeats where files were joined; return them as text."""
+        headers = self.rows[:count]
+        kept = [index for index, row in enumerate(self.rows) if row not in headers]
+        self.rows, self.lines = [self.rows[i] for i in kept], [self.lines[i] for i in kept]
+        return [[read_cell(cell) for cell in row] for row in headers]
+
+    def texts(self, column: int) -> list[str]:
+        return [read_cell(row[column]) for row in self.rows]
+
+    def numbers(self, columns: Sequence[int]) -> np.ndarray:
+        """(rows, columns) floats, NaN where a cell is empty."""
+        picked = map(itemgetter(*columns), self.rows) if columns else ()
+        cells = list(chain.from_iterable(picked) if len(columns) > 1 else picked)
+        values = parse_numbers(
+            cells,
+            lambda index: f"{self.path}, line {self.lines[index // len(columns)]}",
+            comma_is_decimal=self.separator != ",",
+        )
+        return values.reshape(len(self.rows), len(columns))
+
+
+def find_header(path: Path, is_header: HeaderTest) -> tuple[str, int, Row] | None:
+    """The separator under which an early row is a header, that row's index, and the row."""
+    head = read_text(path, _HEAD_CHARACTERS)
+    for separator in _SEPARATORS:
+        try:
+            for index, row in enumerate(islice(_reader(head, separator), _PREAMBLE_ROWS)):
+                if is_header([read_cell(cell) for cell in row]):
+                    return separator, index, row
+        except csv.Error:
+            continue
+    return None
+
+
+def read_sheet(path: Path, is_header: HeaderTest) -> Sheet:
+    found = find_header(path, is_header)
+    if found is None:
+        raise InputError(f"{path} has no header row like the other files. Move it elsewhere.")
+    separator, start, header = found
+    reader = _reader(read_text(path), separator)
+    width = max(index for index, cell in enumerate(header) if cell.strip()) + 1
+    try:
+        sheet = Sheet(path, separator, list(islice(reader, start)), [], [])
+        for row in reader:
+            if not any(map(str.strip, row)) or (row[0].startswith("#") and not any(row[1:])):
+                continue
+            if len(row) != width:
+                if any(map(str.strip, row[width:])):
+                    raise InputError(
+                        f"{path}, line {reader.line_num} has more cells than its header. Remove "
+                        "the extra ones, or use semicolons between cells that hold commas."
+                    )
+                # Short rows under a very wide header would make a small file fill the memory.
+                require_total(path, width * len(sheet.rows) // 3)
+                row = row[:width] + [""] * (width - len(row))
+            sheet.rows.append(row)
+            sheet.lines.append(reader.line_num)
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+    return sheet
+
+
+def _reader(text: str, separator: str) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+
+
+def parse_numbers(
+    cells: Sequence[str], place: Callable[[int], str], *, comma_is_decimal: bool
+) -> np.ndarray:
+    """Floats from text with either decimal mark. ``place`` names a cell's position for errors.
+
+    ``comma_is_decimal`` says how to take "1,234" if no other cell settles it.
+    """
+    try:
+        return np.fromiter(map(float, (cell or "nan" for cell in cells)), np.float64, len(cells))
+    except ValueError:
+        pass
+    cells = [cell.strip().replace("\u2212", "-") for cell in cells]
+    decimal = _decimal_mark(cells, place, comma_is_decimal)
+    grouping = "," if decimal == "." else "."
+    values = np.empty(len(cells))
+    for index, cell in enumerate(cells):
+        try:
+            if grouping in cell:
+                raise ValueError
+            values[index] = float(cell.replace(",", ".") or "nan")
+        except ValueError:
+            grouped = _GROUPED.fullmatch(cell)
+            if grouped and grouped[1] != decimal:
+                values[index] = float(cell.replace(grouped[1], "").replace(",", "."))
+            elif cell.lower() in _BLANKS:
+                values[index] = np.nan
+            else:
+                raise InputError(
+                    f"{place(index)}: {cell[:40]!r} is not a number with {decimal!r} as its "
+                    "decimal mark. Correct it, or leave the cell empty."
+                ) from None
+    return values
+
+
+def _decimal_mark(cells: list[str], place: Callable[[int], str], comma_is_decimal: bool) -> str:
+    unclear = None
+    for index, cell in enumerate(cells):
+        last = max(cell.rfind(","), cell.rfind("."))
+        if last < 0 or not cell[last + 1 :][:1].isdigit():
+            continue
+        grouped = _GROUPED.fullmatch(cell)
+        if not (grouped and grouped[1] == cell[last]):
+            return cell[last]
+        if unclear is None:
+            unclear = index
+        elif cell[last] not in cells[unclear]:
+            comma_is_decimal = False
+    if unclear is None or not any("," in cell for cell in cells):
+        return "."
+    if comma_is_decimal:
+        return ","
+    raise InputError(
+        f"{place(unclear)}: {cells[unclear]!r} could have a decimal mark or a thousands mark. "
+        "Save the numbers without thousands marks."
+    )
+
+
+def read_cell(cell: str) -> str:
+    """A name as it was before ``text_cell`` or a spreadsheet wrote it."""
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def text_cell(text: str) -> str:
+    """A name that a spreadsheet will not run as a formula or split at its own separator."""
+    text = f"'{text}" if _FORMULA.match(text) else text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def number_cells(values: Iterable[float | None]) -> list[str]:
+    """Numbers in full, and empty cells for None and NaN."""
+    return ["" if value is None or value != value else str(value) for value in values]
