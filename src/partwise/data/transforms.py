@@ -34,6 +34,11 @@ class View:
         return abs(a * d - b * c) ** 0.5
 
     @property
+    def mirrored(self) -> bool:
+        (a, b), (c, d) = self.linear.tolist()
+        return a * d < b * c
+
+    @property
     def inverse(self) -> np.ndarray:
         """The matrix that takes displacements in the view to the image."""
         (a, b), (c, d) = self.linear.tolist()

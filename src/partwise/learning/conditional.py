@@ -78,10 +78,10 @@ def mean_loss(
     model: PartModel, examples: Sequence[Example], mapper: Mapper = map
 ) -> tuple[float, np.ndarray]:
     """`example_loss` averaged, in a fixed order so that the result repeats exactly."""
-    return _average(mapper(partial(example_loss, model), examples))
+    return average(mapper(partial(example_loss, model), examples))
 
 
-def _average(results: Iterable[tuple[float, np.ndarray]]) -> tuple[float, np.ndarray]:
+def average(results: Iterable[tuple[float, np.ndarray]]) -> tuple[float, np.ndarray]:
     results = iter(results)
     (loss, gradient), count = next(results), 1
     for other_loss, other_gradient in results:

@@ -25,6 +25,10 @@ class Coordinates:
         self.generative = np.zeros(size, np.float32)
         self._centre = np.zeros(size, np.float32)
         self.lower, self.upper = np.full((2, size), [[-np.inf], [np.inf]], np.float32)
+        #: For each z, how many are whitened together with it.
+        self.widths = np.ones(size, np.float32)
+        for basis, at in self._bases:
+            self.widths[at] = len(basis)
         for part, at in estimates:
             self.generative[at], self._centre[at] = part.weights, part.centre
             if part.lower is not None:

@@ -25,6 +25,8 @@ class Pyramid:
     spare
         Further zooms, tried only when the best of ``zooms`` scores below ``doubt``. They include
         the other answer to ``relative``.
+    mirror
+        Search each view's mirror image too, for objects that face either way.
     """
 
     zooms: tuple[float, ...]
@@ -32,6 +34,7 @@ class Pyramid:
     relative: bool = False
     spare: tuple[float, ...] = ()
     doubt: float = 0.0
+    mirror: bool = False
 
     def views(self, image_size: tuple[int, int], multiple: int, spare: bool = False) -> list[View]:
         area = image_size[0] * image_size[1]
@@ -41,4 +44,8 @@ class Pyramid:
         if spare and self.spare and abs(np.log(resized)) > 0.4:
             zooms += [zoom * other for zoom in self.zooms]
         allowed = dict.fromkeys(min(zoom, np.sqrt(_LARGEST_VIEW / area)) for zoom in zooms)
-        return [View.whole(image_size, similarity(zoom), multiple) for zoom in allowed]
+        return [
+            View.whole(image_size, similarity(zoom, mirror=mirror), multiple)
+            for zoom in allowed
+            for mirror in (False, True)[: 1 + self.mirror]
+        ]

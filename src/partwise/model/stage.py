@@ -41,10 +41,13 @@ class Stage:
     carriers
         For each point, the ``(part, reach)`` pairs that carry it, ``reach`` view pixels along the
         part. Several are averaged. With none, this stage does not place the point.
+    twins
+        The point that each becomes in a mirror, for a stage that looks at mirrored views.
     """
 
     model: PartModel
     carriers: tuple[tuple[tuple[int, float], ...], ...]
+    twins: tuple[int, ...] = ()
 
     @staticmethod
     def of_points(model: PartModel, points: Sequence[int], count: int) -> Stage:
@@ -56,7 +59,12 @@ class Stage:
 
     def look(self, picture: Picture, view: View) -> Sight:
         scene = self.model.appearance.observe(picture.draw(view))
-        return Sight(self, view, scene, self.model.unaries(scene))
+        stage = self._reflected if view.mirrored else self
+        return Sight(stage, view, scene, self.model.unaries(scene))
+
+    @cached_property
+    def _reflected(self) -> Stage:
+        return Stage(self.model, tuple(self.carriers[twin] for twin in self.twins))
 
 
 @dataclass(eq=False)

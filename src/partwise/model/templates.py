@@ -161,10 +161,7 @@ def _add_scores(
     count, fine_rows, fine_columns = scores.shape
     rows, columns, _ = feature_map.shape
     same_grid = rows == fine_rows and columns == fine_columns
-    if same_grid:
-        own = scores.reshape(count, -1)
-    else:
-        own = np.zeros((count, rows * columns), np.float32)
+    own = scores.reshape(count, -1) if same_grid else np.zeros((count, rows * columns), np.float32)
     for start in range(0, rows * columns, _BLOCK):
         cells = np.arange(start, min(start + _BLOCK, rows * columns))
         block = np.dot(templates, gather(feature_map, cells, taps, dilation).T)

@@ -25,6 +25,8 @@ class Options:
         Pairs of part names that join all the parts; learned from the labels if None.
     accept_predictions
         Allow labels that a model made.
+    effort
+        Scales the time that ``auto`` spends; 0.1 gives a quick draft.
     backbone
         A folder holding DINOv2 weights, in place of a download.
     """
@@ -37,4 +39,5 @@ class Options:
     missing: Missing = "hidden"
     tree: tuple[tuple[str, str], ...] | None = None
     accept_predictions: bool = False
+    effort: float = 1.0
     backbone: str | None = None

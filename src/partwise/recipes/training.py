@@ -40,6 +40,8 @@ def _check_options(options: Options) -> None:
             raise InputError(f"There is no {name} {value!r}. Use {', '.join(get_args(kind))}.")
     if options.first is not None and options.first < 1:
         raise InputError(f"Cannot train on the first {options.first} images. Ask for 1 or more.")
+    if not 0 < options.effort <= 100:
+        raise InputError(f"The effort is {options.effort}. Use more than 0, up to 100.")
     if options.seed < 0:
         raise InputError(f"The seed is {options.seed}. Use 0 or more.")
 

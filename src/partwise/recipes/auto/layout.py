@@ -1,0 +1,107 @@
+"""A pass's tree, part types and springs, from where its points fall in jittered views."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from partwise.features.levels import Features
+from partwise.inference.tree import Tree
+from partwise.model.parts import PartModel
+from partwise.model.springs import Places, Springs
+from partwise.model.templates import Templates
+from partwise.recipes.auto.tune import T
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Which of the skeleton's points are parts, and how a labelled part gets its type.
+
+    A part's type is the cluster that its offset from another part falls in: from its parent or,
+    for the root, from a child.
+
+    Attributes
+    ----------
+    centres
+        For each part, its ``(visible types, 2)`` cluster centres in view pixels.
+    """
+
+    points: np.ndarray
+    tree: Tree
+    references: np.ndarray
+    centres: list[np.ndarray]
+    hideable: np.ndarray
+
+    def types(self, xy: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        """The ``(..., parts)`` types of parts at ``(..., parts, 2)`` view pixels."""
+        offsets = xy - xy[..., self.references, :]
+        counts = np.array([len(centres) for centres in self.centres])
+        padded = np.full((len(counts), counts.max(), 2), np.inf)
+        padded[np.arange(counts.max()) < counts[:, None]] = np.concatenate(self.centres)
+        nearest = ((offsets[..., None, :] - padded) ** 2).sum(axis=-1).argmin(axis=-1)
+        return np.where(hidden & self.hideable, counts, nearest)
+
+
+def lay_out(
+    points: np.ndarray,
+    tree: Tree,
+    xy: np.ndarray,
+    hidden: np.ndarray,
+    most_types: int,
+    stride: int,
+    rng: np.random.Generator,
+) -> Layout:
+    """Cluster ``(copies, parts, 2)`` positions; a part gets more types the more it moves."""
+    references = np.array(tree.parents)
+    for root in tree.roots:
+        children = np.flatnonzero(references == root)
+        reach = np.linalg.norm(xy[:, children] - xy[:, [root]], axis=2).mean(axis=0)
+        references[root] = children[reach.argmax()] if len(children) else root
+    hideable = hidden.mean(axis=0) > 0.01
+    centres = []
+    for part, reference in enumerate(references):
+        seen = ~hidden[:, part] | hidden[:, part].all()
+        offsets = (xy[:, part] - xy[:, reference])[seen]
+        movement = np.sqrt(offsets.var(axis=0).sum())
+        length = np.linalg.norm(offsets, axis=1).mean()
+        wanted = T("typek", 7) * movement / (length + 2 * stride)
+        centres.append(_clusters(offsets, int(np.clip(round(wanted), 1, most_types)), rng))
+    return Layout(points, tree, references, centres, hideable)
+
+
+def _clusters(offsets: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    from scipy.cluster.vq import kmeans
+
+    if count == 1:
+        return offsets.mean(axis=0, keepdims=True)
+    return kmeans(offsets, count, iter=4, thresh=0.01, rng=rng)[0]
+
+
+def build_model(
+    layout: Layout, features: Features, xy: np.ndarray, hidden: np.ndarray, aligned: bool
+) -> PartModel:
+    """An unfitted model whose springs, and places if ``aligned``, describe the positions."""
+    types = layout.types(xy, hidden)
+    counts = [len(c) + int(h) for c, h in zip(layout.centres, layout.hideable, strict=True)]
+    stride = features.levels[0].stride
+    pairs: list[Springs | None] = [None] * len(counts)
+    for parent, child in layout.tree.edges:
+        together = np.full((counts[parent], counts[child]), T("odds", 0.02) * len(xy) / counts[parent] / counts[child])
+        np.add.at(together, (types[:, parent], types[:, child]), 1)
+        offsets = xy[:, child] - xy[:, parent]
+        rest, spread = _moments(offsets, types[:, child], counts[child], T("floor", 0.5) * stride)
+        pairs[child] = Springs(rest, spread, np.log(together / together.sum(1, keepdims=True)), True)
+    priors = []
+    if aligned and T("places", 1):
+        places = [_moments(xy[:, p], types[:, p], n, stride) for p, n in enumerate(counts)]
+        priors.append(Places(*map(np.concatenate, zip(*places, strict=True))))
+    templates = Templates(features, tuple(counts), tuple(layout.hideable.tolist()), T("shrink", 0.3))
+    return PartModel(layout.tree, templates, tuple(pairs), tuple(priors))
+
+
+def _moments(
+    xy: np.ndarray, types: np.ndarray, count: int, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each type's mean and spread, the spread drawn a little towards that of all types."""
+    groups = [xy[types == kind] if (types == kind).any() else xy for kind in range(count)]
+    variances = np.array([0.95 * group.var(axis=0) + 0.05 * xy.var(axis=0) for group in groups])
+    return np.array([group.mean(axis=0) for group in groups]), np.sqrt(variances + floor**2)

@@ -1,0 +1,3 @@
+SET = {}
+def T(name, default):
+    return SET.get(name, default)
