@@ -15,3 +15,19 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the real data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def figure_model():
+    """A quickly trained model of the figures in `partwise.tasks.figures`."""
+    import partwise
+    from partwise.tasks.figures import draw_figures
+
+    return partwise.train(draw_figures(20), effort=0.1)
+
+
+@pytest.fixture(scope="session")
+def figure_model_file(figure_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "figure.partwise"
+    figure_model.save(path)
+    return path

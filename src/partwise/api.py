@@ -1,0 +1,97 @@
+"""Training, loading and using a model from Python."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from partwise.data.labels import Labels
+from partwise.data.pose import Pose
+from partwise.data.progress import Progress, silent
+from partwise.data.skeleton import Skeleton
+from partwise.evaluation.measures import Evaluation
+from partwise.formats import read_labels
+from partwise.media.images import Picture
+from partwise.model.hints import Hints
+from partwise.model.locator import Locator
+from partwise.model.posterior import Posterior
+from partwise.model.summary import Summary
+from partwise.recipes.options import Options
+from partwise.recipes.training import fit
+from partwise.storage.model_file import load_model, save_model
+from partwise.tasks import scoring
+from partwise.tasks.describing import describe_model
+from partwise.tasks.remembering import LatestSighting
+
+PathLike = str | os.PathLike[str]
+Pins = Mapping[str, Sequence[float]]
+
+
+class Model:
+    """A trained model, from `train` or `load`. Threads may share one.
+
+    An ``image`` is a path, an `ImageSource`, or a grey or RGB array of any depth. ``pin`` fixes
+    named points at ``(x, y)`` pixels, and ``hidden`` names points that cannot be seen. Asking about
+    the same image again reuses its appearance scores.
+    """
+
+    def __init__(self, locator: Locator) -> None:
+        self.locator = locator
+        self._latest = LatestSighting(locator)
+
+    @property
+    def skeleton(self) -> Skeleton:
+        """The points' names, in the order of every array, and their edges."""
+        return self.locator.skeleton
+
+    @property
+    def summary(self) -> Summary:
+        """What training chose, and its held-out errors."""
+        return self.locator.summary
+
+    def locate(
+        self, image: Picture, *, pin: Pins | None = None, hidden: Collection[str] = ()
+    ) -> Pose:
+        """The most likely object. If the image has none, every point's confidence is low."""
+        hints = Hints.named(self.skeleton, pin, hidden)
+        return self._latest.of(image).best(hints)
+
+    def locate_all(self, image: Picture, count: int | None = None) -> list[Pose]:
+        """Every object above the learned threshold, perhaps none; or else the ``count`` best."""
+        return self._latest.of(image).objects(count)
+
+    def posterior(
+        self, image: Picture, *, pin: Pins | None = None, hidden: Collection[str] = ()
+    ) -> Posterior:
+        """The distribution over one object's poses: marginals, mean, samples, n best, log Z."""
+        hints = Hints.named(self.skeleton, pin, hidden)
+        return self._latest.of(image).posterior(hints)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file atomically. It replaces nothing but an earlier model."""
+        save_model(self.locator, path)
+
+    def __repr__(self) -> str:
+        return describe_model(self.locator)
+
+
+def train(labels: Labels | PathLike, *, progress: Progress = silent, **options: Any) -> Model:
+    """Learn a model from labels or a label file. The same labels and options give the same one.
+
+    ``options`` are the fields of `partwise.recipes.options.Options`, such as ``recipe``,
+    ``learner``, ``first`` and ``seed``.
+    """
+    return Model(fit(_as_labels(labels), Options(**options), progress))
+
+
+def load(path: PathLike) -> Model:
+    """Read a model file. No code in it is run."""
+    return Model(load_model(path))
+
+
+def evaluate(model: Model, labels: Labels | PathLike, *, progress: Progress = silent) -> Evaluation:
+    """The model's errors on labels, overall and by point."""
+    return scoring.evaluate(model.locator, _as_labels(labels), progress)
+
+
+def _as_labels(labels: Labels | PathLike) -> Labels:
+    return labels if isinstance(labels, Labels) else read_labels(labels)

@@ -1,0 +1,60 @@
+"""The table of commands, and how a run ends."""
+
+import logging
+import signal
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from partwise.cli import convert, evaluate, inspect, train
+from partwise.cli.console import BAD_INPUT, Warnings, tell
+from partwise.data.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    train.train,
+    evaluate.evaluate,
+    convert.convert,
+    inspect.inspect,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        import partwise
+
+        print(f"partwise {partwise.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Learn where an object's parts are from a few labelled images, then find them anywhere."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and exit with its status."""
+    log, warnings = logging.getLogger("partwise"), Warnings()
+    log.addHandler(warnings)
+    # A batch system's polite kill should clean up just as Ctrl-C does.
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(arguments, prog_name="partwise")
+    except InputError as error:
+        tell(f"Error: {error}")
+        raise SystemExit(BAD_INPUT) from None
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+        log.removeHandler(warnings)

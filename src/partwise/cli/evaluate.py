@@ -1,0 +1,24 @@
+"""partwise evaluate"""
+
+from partwise.cli.console import progress_bars, show, show_json
+from partwise.cli.shared import AsJson, Category, Images, LabelFile, ModelFile
+
+
+def evaluate(
+    model: ModelFile,
+    labels: LabelFile,
+    images: Images = None,
+    category: Category = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a model's error on labelled images."""
+    from partwise import api
+    from partwise.formats import read_labels
+
+    loaded, truth = api.load(model), read_labels(labels, images=images, category=category)
+    with progress_bars() as progress:
+        evaluation = api.evaluate(loaded, truth, progress=progress)
+    if as_json:
+        show_json(evaluation.as_dict())
+    else:
+        show(evaluation)

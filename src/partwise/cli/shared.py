@@ -1,0 +1,32 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from 'partwise train'.")]
+LabelFile = Annotated[
+    Path, Argument(metavar="LABELS", help="A label file, project or folder, in any known format.")
+]
+Inputs = Annotated[
+    list[Path],
+    Argument(metavar="INPUT...", readable=False, help="Images, folders, videos and label files."),
+]
+Images = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Look here first for the labels' images, subfolders included."),
+]
+Category = Annotated[
+    str | None, Option(metavar="NAME", help="The class to read, where the labels have several.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Format = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The format to write, where the extension does not settle it."),
+]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."),
+]

@@ -1,0 +1,85 @@
+"""partwise train"""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from partwise.cli.console import progress_bars, show, show_json
+from partwise.cli.shared import AsJson, Category, Images, LabelFile, Seed
+from partwise.data.errors import InputError
+from partwise.recipes.options import FeatureChoice, Learner, Missing, Options, Recipe
+
+
+def train(
+    labels: LabelFile,
+    out: Annotated[Path, Option("-o", "--out", metavar="MODEL", help="The model file to write.")],
+    recipe: Annotated[Recipe, Option(help="The kind of model.")] = Options.recipe,
+    learner: Annotated[Learner | None, Option(help="By default, the recipe's own.")] = None,
+    features: Annotated[
+        FeatureChoice, Option(help="'deep' adds a pretrained network and needs that extra.")
+    ] = Options.features,
+    effort: Annotated[
+        float, Option(metavar="X", help="Scales the time that training may take.")
+    ] = Options.effort,
+    first: Annotated[
+        int | None, Option(metavar="N", help="Use only the first N labelled images.")
+    ] = None,
+    seed: Seed = Options.seed,
+    missing: Annotated[
+        Missing, Option(help="Whether a point left out is hidden, or merely not labelled.")
+    ] = Options.missing,
+    tree: Annotated[
+        str | None, Option(metavar="A:B,B:C", help="Join the parts so, rather than learn how.")
+    ] = None,
+    backbone: Annotated[
+        str | None,
+        Option(metavar="DIR", help="A folder of DINOv2 weights, in place of a download."),
+    ] = None,
+    accept_predictions: Annotated[
+        bool, Option("--accept-predictions", help="Allow labels that a model made.")
+    ] = False,
+    images: Images = None,
+    category: Category = None,
+    as_json: AsJson = False,
+) -> None:
+    """Learn a model from labelled images."""
+    began = time.perf_counter()
+    from partwise import api
+    from partwise.formats import read_labels
+    from partwise.storage.model_file import require_model_target
+    from partwise.tasks.describing import model_facts
+    from partwise.tasks.guarding import require_writable
+
+    require_model_target(out)
+    examples = read_labels(labels, images=images, category=category)
+    require_writable(out)
+    with progress_bars() as progress:
+        model = api.train(
+            examples,
+            progress=progress,
+            recipe=recipe,
+            learner=learner,
+            features=features,
+            effort=effort,
+            first=first,
+            seed=seed,
+            missing=missing,
+            tree=None if tree is None else _pairs(tree),
+            backbone=backbone,
+            accept_predictions=accept_predictions,
+        )
+    model.save(out)
+    seconds = time.perf_counter() - began
+    if as_json:
+        show_json({"model": str(out), "seconds": round(seconds, 2)} | model_facts(model.locator))
+    else:
+        show(f"{model}\nWrote {out} in {seconds:.0f} s.")
+
+
+def _pairs(tree: str) -> tuple[tuple[str, str], ...]:
+    edges = [edge.partition(":") for edge in tree.split(",")]
+    if not all(start.strip() and end.strip() for start, _, end in edges):
+        raise InputError(f"Cannot read --tree {tree!r}. Write it as nose:neck,neck:tail.")
+    return tuple((start.strip(), end.strip()) for start, _, end in edges)

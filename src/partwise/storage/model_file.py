@@ -1,0 +1,125 @@
+"""A locator on disk: safetensors with a JSON header. Loading one runs no code from it."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from partwise.data.errors import InputError
+from partwise.data.files import atomic_path
+from partwise.model.locator import Locator
+from partwise.model.parts import PartModel
+from partwise.model.stage import Stage
+from partwise.storage.records import UnknownRecordError, checksum, from_records, to_records
+
+FORMAT_VERSION = 1
+SUFFIX = ".partwise"
+#: The largest models, with thousands of points, are a tenth of this.
+MAX_MODEL_BYTES = 2_000_000_000
+
+_KEY = "partwise"
+_OPENING = f'{{"__metadata__":{{"{_KEY}":'.encode()
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+
+
+def save_model(locator: Locator, path: str | os.PathLike[str]) -> None:
+    """Write atomically. The same locator always gives the same bytes."""
+    require_model_target(path)
+    records, arrays = to_records(locator)
+    header = {"version": FORMAT_VERSION, "checksum": checksum(records, arrays), "records": records}
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(save(arrays, {_KEY: json.dumps(header, separators=(",", ":"))}))
+
+
+def load_model(path: str | os.PathLike[str]) -> Locator:
+    """Read a model file, or raise ``InputError`` saying why it is not a usable one."""
+    try:
+        with Path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the model {path}: {error.strerror}. Check the path."
+        ) from None
+    if size > MAX_MODEL_BYTES:
+        raise InputError(
+            f"{path} is larger than the limit of {MAX_MODEL_BYTES:,} bytes for a model. "
+            "Give the file that 'partwise train' wrote."
+        )
+    try:
+        return _read(path)
+    except UnknownRecordError as error:
+        raise InputError(
+            f"{path} uses {error.args[0]!r}, which needs a newer partwise. Upgrade it."
+        ) from None
+    except _UnusableError as error:
+        raise InputError(f"{path} {error}") from None
+    except (SafetensorError, *_MALFORMED) as error:
+        if not is_model_file(path):
+            raise InputError(f"{path} {_FOREIGN}") from error
+        cause = "cut short or damaged" if isinstance(error, SafetensorError) else "damaged"
+        raise InputError(f"The model {path} is {cause}. Copy or train it again.") from error
+
+
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    """Whether ``path`` starts as a model file does, whatever its name."""
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(8 + len(_OPENING))[8:] == _OPENING
+    except OSError:
+        return False
+
+
+def require_model_target(path: str | os.PathLike[str]) -> None:
+    """Refuse to put a model in the place of anything but an earlier model."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{path} is a folder. Name the model file, such as model{SUFFIX}.")
+    replaceable = not target.exists() or target.suffix == SUFFIX or is_model_file(target)
+    if not replaceable and target.stat().st_size:
+        raise InputError(f"{path} exists and is not a model. Choose a name ending in {SUFFIX}.")
+
+
+def fingerprint(locator: Locator) -> str:
+    """A digest that differs between any two models that could predict differently."""
+    return checksum(*to_records(locator))
+
+
+_FOREIGN = "is not a partwise model. Give the file that 'partwise train' wrote."
+
+
+class _UnusableError(Exception):
+    """The rest of a sentence about the file."""
+
+
+def _read(path: str | os.PathLike[str]) -> Locator:
+    with safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()[_KEY])
+        if header["version"] > FORMAT_VERSION:
+            raise _UnusableError(
+                f"has format version {header['version']}, and this partwise reads up to "
+                f"{FORMAT_VERSION}. Upgrade it."
+            )
+        arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118  (not a dict)
+    if checksum(header["records"], arrays) != header["checksum"]:
+        raise ValueError("the checksum differs")
+    objects = from_records(header["records"], arrays)
+    locator = objects[-1]
+    if not isinstance(locator, Locator) or not all(_fits(one, locator) for one in objects):
+        raise ValueError("the records do not fit together")
+    return locator
+
+
+def _fits(stored: Any, locator: Locator) -> bool:
+    """The sizes that compiled kernels take on trust."""
+    if isinstance(stored, PartModel):
+        parts = len(stored.tree.order)
+        return len(stored.pairs) == parts and stored.weights.shape == (stored.size,)
+    if isinstance(stored, Stage):
+        carried = (part for carriers in stored.carriers for part, _ in carriers)
+        return len(stored.carriers) == len(locator.skeleton) and all(
+            0 <= part < len(stored.model.tree) for part in carried
+        )
+    return True

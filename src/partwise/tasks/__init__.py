@@ -1,0 +1,1 @@
+"""Whole jobs on a trained locator: predicting, tracking, suggesting, auditing and reporting."""
