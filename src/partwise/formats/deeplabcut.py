@@ -88,7 +88,7 @@ def read(request: Request) -> Labels:
                 images[source] = image
             elif earlier is not image and image.instances and not _agree(earlier, image):
                 request.problems.append(
-                    f"{table.path} labels {source} again, with other points. Remove one of the rows."
+                    f"{table.path} labels {source} twice, with different points. Remove one row."
                 )
     predicted = any(column[2] == "likelihood" for table in tables for column in table.columns)
     return Labels(skeleton, list(images.values()), predicted=predicted)
@@ -128,8 +128,7 @@ def _read_table(path: Path) -> Table:
     owners = _filled(headers[0]) if several else [""] * len(coordinates)
     parts = _filled(headers[-2])
     scorers = next((row for row in sheet.above if row and read_cell(row[0]) == "scorer"), [])
-    kept = [i for i, row in enumerate(sheet.rows) if row[0] != "scorer"]
-    sheet.rows, sheet.lines = [sheet.rows[i] for i in kept], [sheet.lines[i] for i in kept]
+    sheet.keep([i for i, row in enumerate(sheet.rows) if row[0] != "scorer"])
     steps = zip(*map(sheet.texts, range(first)), strict=True)
     index = ["/".join(filter(None, step)) for step in steps]
     if "" in index or len(index) < len(sheet.rows):

@@ -66,7 +66,7 @@ class Finder:
         self._nearby = cache(lambda: _by_stem(self._nearby_files()))
 
     def locate(self, names: Iterable[str], aliases: dict[str, str]) -> dict[str, list[Path]]:
-        """For each name: its file, nothing if it is missing, or the files that it may equally be."""
+        """For each name: its file, nothing if it is missing, or the files it may equally be."""
         parsed = {name: _parse(name) for name in names}
         self._named_folders = {fold(name.folders[-1]) for name in parsed.values() if name.folders}
         matches = {}

@@ -54,7 +54,7 @@ class Notes:
         path = _notes_path(output.path, self._format)
         if not (
             self._images
-            or (Holds.NAMES not in holds and names != numbered(len(names)))
+            or (Holds.NAMES | Holds.ORDER not in holds and names != numbered(len(names)))
             or (Holds.PREDICTED not in holds and output.predicted)
         ):
             path.unlink(missing_ok=True)
@@ -89,11 +89,13 @@ def apply_notes(labels: Labels, request: Request, format: Format) -> None:
 def _adopt(labels: Labels, skeleton: Skeleton, format: Format) -> bool:
     """Give the labels the noted skeleton if it describes the same points."""
     names = labels.skeleton.names
-    if set(names) <= set(skeleton.names):
-        if names != skeleton.names:
-            _rearrange(labels, skeleton)
-    elif Holds.NAMES in format.holds or names != numbered(len(skeleton)):
+    if Holds.NAMES not in format.holds:
+        if len(names) != len(skeleton):
+            return False
+    elif not set(names) <= set(skeleton.names):
         return False
+    elif names != skeleton.names:
+        _rearrange(labels, skeleton)
     labels.skeleton = skeleton
     return True
 

@@ -118,8 +118,14 @@ def unique_stems(sources: list[ImageSource]) -> list[str]:
     return stems
 
 
-def require_no_strays(folder: Path, suffix: str, stems: list[str]) -> None:
-    """Refuse a folder whose other label files would be read back as part of these labels."""
+def prepare_folder(folder: Path, suffix: str, stems: list[str]) -> None:
+    """Make a folder for label files, refusing one whose others would be read back with them."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the folder {folder}: {error.strerror}. Use another."
+        ) from None
     ours = set(stems)
     for path in sorted(folder.glob(f"*{suffix}")):
         if path.stem not in ours:

@@ -12,15 +12,18 @@ from partwise.formats.conventions import FRACTIONS, ONE_BASED, PERCENTAGES, PIXE
 
 
 class Holds(Flag):
-    """What a format has a place for, beyond the positions of points."""
+    """What a format has a place for, beyond the positions of points.
 
-    NOTHING = 0
+    ``ORDER`` is the list of all points, even those that no object has.
+    """
+
     NAMES = auto()
+    ORDER = auto()
     HIDDEN = auto()
     SCALE = auto()
     PREDICTED = auto()
     FRAMES = auto()
-    EVERYTHING = NAMES | HIDDEN | SCALE | PREDICTED | FRAMES
+    EVERYTHING = NAMES | ORDER | HIDDEN | SCALE | PREDICTED | FRAMES
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,16 @@ class Format:
         return import_module(f"partwise.formats.{self.module_name}")
 
 
-_DEEPLABCUT = Holds.NAMES | Holds.PREDICTED | Holds.FRAMES
+_DEEPLABCUT = ~(Holds.HIDDEN | Holds.SCALE)
+_YOLO = Holds.NAMES | Holds.ORDER | Holds.HIDDEN
 FORMATS = {
     "coco": Format("COCO keypoints", "coco", (".json",)),
     "deeplabcut": Format("DeepLabCut", "deeplabcut", (".csv", ".h5", ".hdf5"), _DEEPLABCUT),
     "sleap": Format("SLEAP", "sleap", (".slp",), ~Holds.SCALE),
-    "tps": Format("TPS", "tps", (".tps",), Holds.SCALE, Y_UP),
-    "dlib": Format("dlib XML", "dlib", (".xml",), Holds.HIDDEN),
-    "pts": Format("ibug .pts", "pts", (".pts",), Holds.NOTHING, ONE_BASED, folder=True),
-    "yolo": Format(
-        "YOLO pose", "yolo", (".yaml", ".yml"), Holds.NAMES | Holds.HIDDEN, FRACTIONS, folder=True
-    ),
+    "tps": Format("TPS", "tps", (".tps",), Holds.ORDER | Holds.SCALE, Y_UP),
+    "dlib": Format("dlib XML", "dlib", (".xml",), Holds.NAMES | Holds.HIDDEN),
+    "pts": Format("ibug .pts", "pts", (".pts",), Holds.ORDER, ONE_BASED, folder=True),
+    "yolo": Format("YOLO pose", "yolo", (".yaml", ".yml"), _YOLO, FRACTIONS, folder=True),
     "table": Format("a table", "table", (".tsv",)),
     "long-table": Format("a table", "table", ()),
     "labelme": Format("LabelMe", "labelme"),

@@ -50,12 +50,15 @@ class Sheet:
     def take(self, count: int) -> list[Row]:
         """Remove header rows, and their repeats where files were joined; return them as text."""
         headers = self.rows[:count]
-        kept = [index for index, row in enumerate(self.rows) if row not in headers]
-        self.rows, self.lines = [self.rows[i] for i in kept], [self.lines[i] for i in kept]
+        self.keep([index for index, row in enumerate(self.rows) if row not in headers])
         return [[read_cell(cell) for cell in row] for row in headers]
 
+    def keep(self, indices: list[int]) -> None:
+        self.rows, self.lines = [self.rows[i] for i in indices], [self.lines[i] for i in indices]
+
     def texts(self, column: int) -> list[str]:
-        return [read_cell(row[column]) for row in self.rows]
+        cells = list(map(itemgetter(column), self.rows))
+        return list(map({cell: read_cell(cell) for cell in set(cells)}.__getitem__, cells))
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """(rows, columns) floats, NaN where a cell is empty."""

@@ -25,6 +25,16 @@ def is_video(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() in VIDEO_SUFFIXES
 
 
+def is_tiff(path: str | os.PathLike[str]) -> bool:
+    """Whether ``path`` is named like the one kind of image that may have several pages."""
+    return Path(path).suffix.lower() in (".tif", ".tiff")
+
+
+def may_have_frames(path: str | os.PathLike[str]) -> bool:
+    """Whether ``path`` is named like a video or a stack."""
+    return is_video(path) or is_tiff(path)
+
+
 def natural_key(name: str) -> tuple[list[str | tuple[int, str]], str]:
     """Sort so that "img2" comes before "img10", whatever the letter case."""
     pieces = re.split(r"0*([0-9]+)", name.casefold())

@@ -12,7 +12,7 @@ import numpy as np
 from partwise.data.errors import InputError
 from partwise.data.files import atomic_path
 from partwise.data.labels import ImageSource
-from partwise.media.folders import is_image, is_video
+from partwise.media.folders import is_image, is_tiff, is_video
 from partwise.media.pixels import standard_pixels
 from partwise.media.stills import StillFile
 from partwise.media.video import Video
@@ -83,7 +83,7 @@ def image_size(source: Picture) -> tuple[int, int]:
 
 def page_count(path: str | os.PathLike[str]) -> int:
     """How many pictures an image file holds: 1 unless it is a TIFF stack."""
-    if Path(path).suffix.lower() not in (".tif", ".tiff"):
+    if not is_tiff(path):
         return 1
     with closing(StillFile(Path(path), path)) as still:
         return still.page_count()

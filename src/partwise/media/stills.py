@@ -145,7 +145,7 @@ class StillFile:
             raise too_many_pixels(self._name) from None
         except UnidentifiedImageError:
             raise InputError(
-                f"{self._name} is not an image that partwise can read. Save it as PNG, JPEG or TIFF."
+                f"{self._name} is not an image that partwise reads. Save it as PNG, JPEG or TIFF."
             ) from None
         except Exception as error:  # Pillow's decoders raise many types on damaged data.
             cause = getattr(error, "strerror", None) or error

@@ -1,0 +1,92 @@
+"""dlib's imglab XML, as ML-morph also uses it.
+
+dlib reads whole pixels only, so the exact position and the hidden flag go in further attributes
+of a part, which dlib ignores.
+"""
+
+import re
+from xml.etree.ElementTree import Element
+from xml.sax.saxutils import escape, quoteattr
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
+from partwise.data.skeleton import Skeleton
+from partwise.formats.arrays import box_of, make_box, make_size, plain
+from partwise.formats.documents import xml_elements
+from partwise.formats.jobs import Output, Request, text_file
+from partwise.formats.named import Point, Record, Shape, assemble
+
+_SIDES = ("left", "top", "width", "height")
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def read(request: Request) -> Labels:
+    (file,) = request.files
+    records = []
+    for element in xml_elements(file, "image"):
+        size = make_size(element.get("width"), element.get("height"))
+        image = LabelledImage(ImageSource(element.attrib["file"]), size=size)
+        boxes = (box for box in element.findall("box") if box.get("ignore", "0") == "0")
+        records.append(Record(file, image, [shape for box in boxes if (shape := _shape(box))]))
+    return assemble(request, records)
+
+
+def _shape(box: Element) -> Shape | None:
+    parts = [part.attrib for part in box.findall("part")]
+    if not parts:
+        return None
+    points = [
+        (part["name"], part["x"], part["y"], False) if len(part) == 3 else _our_point(part)
+        for part in parts
+    ]
+    sides = make_box([box.get(side, "nan") for side in _SIDES])
+    return Shape(points, box.findtext("label", "").strip() or None, sides)
+
+
+def _our_point(part: dict[str, str]) -> Point:
+    x, y = float(part["x"]), float(part["y"])
+    exact_x, exact_y = float(part.get("exact_x", x)), float(part.get("exact_y", y))
+    # If the whole-pixel position has been edited, the exact one is stale.
+    if abs(exact_x - x) <= 0.5 and abs(exact_y - y) <= 0.5:
+        x, y = exact_x, exact_y
+    return part["name"], x, y, part.get("occluded") == "1"
+
+
+def write(output: Output) -> None:
+    skeleton = output.skeleton
+    names = [quoteattr(_checked(output, name)) for name in skeleton.names]
+    label = f"      <label>{escape(_checked(output, skeleton.category))}</label>\n"
+    with text_file(output.path) as file:
+        file.write('<?xml version="1.0" encoding="UTF-8"?>\n<dataset>\n<images>\n')
+        for image in output.images:
+            size = ' width="{}" height="{}"'.format(*image.size) if image.size else ""
+            file.write(f"  <image file={quoteattr(_checked(output, image.source.name))}{size}>\n")
+            for instance in image.objects:
+                left, top, width, height = (round(float(side)) for side in box_of(instance))
+                file.write(
+                    f'    <box top="{top}" left="{left}" '
+                    f'width="{max(width, 1)}" height="{max(height, 1)}">\n'
+                    f"{'' if skeleton.category == Skeleton.category else label}"
+                    f"{_parts(instance, names, output.predicted)}    </box>\n"
+                )
+            file.write("  </image>\n")
+        file.write("</images>\n</dataset>\n")
+
+
+def _parts(instance: Instance, names: list[str], predicted: bool) -> str:
+    lines = []
+    points = zip(names, plain(instance.xy, predicted), instance.visible.tolist(), strict=True)
+    for (name, (x, y), visible), located in zip(points, instance.located.tolist(), strict=True):
+        if located:
+            exact = "" if x.is_integer() and y.is_integer() else f' exact_x="{x}" exact_y="{y}"'
+            hidden = "" if visible else ' occluded="1"'
+            lines.append(
+                f'      <part name={name} x="{round(x)}" y="{round(y)}"{exact}{hidden}/>\n'
+            )
+    return "".join(lines)
+
+
+def _checked(output: Output, name: str) -> str:
+    if _NOT_XML.search(name):
+        raise InputError(f"{output.path} cannot hold the control character in {name!r}. Rename it.")
+    return name

@@ -1,0 +1,99 @@
+"""Label Studio's JSON and JSON-MIN exports. Positions are percentages of the image's sides."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource, LabelledImage, Labels
+from partwise.formats.arrays import make_size
+from partwise.formats.documents import read_json, text_of
+from partwise.formats.finder import split_suffix
+from partwise.formats.jobs import Request
+from partwise.formats.named import Record, assemble, polygon, rectangle, shapes_of
+
+Entry = dict[str, Any]
+
+_UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")
+
+
+def read(request: Request) -> Labels:
+    (file,) = request.files
+    content = read_json(file)
+    tasks = [_in_full(task) for task in (content if isinstance(content, list) else [content])]
+    results = [_results(task.get("annotations") or task.get("completions")) for task in tasks]
+    predicted = not any(results)
+    if predicted:
+        results = [_results(task.get("predictions")) for task in tasks]
+    records = []
+    for task, regions in zip(tasks, results, strict=True):
+        # A task that nobody has done is not an image without objects.
+        if regions is not None:
+            with request.record(file):
+                records.append(_record(request, task, regions))
+    labels = assemble(request, records)
+    labels.predicted = predicted
+    return labels
+
+
+def _in_full(task: Entry) -> Entry:
+    """A JSON-MIN task, which lists bare values under each control's name, in the full layout."""
+    if "data" in task:
+        return task
+    values = [value for values in task.values() if isinstance(values, list) for value in values]
+    regions = [value | {"value": value} for value in values if isinstance(value, dict)]
+    return {"id": task.get("id"), "data": task, "annotations": [{"result": regions}]}
+
+
+def _results(annotations: list[Any] | None) -> list[Entry] | None:
+    """The regions of the annotation marked as ground truth, or else of the latest."""
+    done = [a for a in annotations or () if isinstance(a, dict) and not a.get("was_cancelled")]
+    done.sort(key=lambda one: (bool(one.get("ground_truth")), str(one.get("updated_at") or "")))
+    return done[-1].get("result") or [] if done else None
+
+
+def _record(request: Request, task: Entry, regions: list[Entry]) -> Record:
+    image = LabelledImage(ImageSource(_image_name(request, task)))
+    keypoints, outlines = [], {}
+    for index, region in enumerate(regions):
+        value, key = region.get("value") or {}, region.get("id", index)
+        kind = next((kind for kind in value if kind.endswith("labels") and value[kind]), None)
+        if kind is None:
+            continue
+        label = text_of(value[kind][0]).strip()
+        stated = make_size(region.get("original_width"), region.get("original_height"))
+        image.size = image.size or stated
+        if "points" in value:
+            outlines[key] = polygon(label, value["points"])
+        elif "height" in value:
+            x, y = value["x"], value["y"]
+            outlines[key] = rectangle(label, x, y, x + value["width"], y + value["height"])
+        elif "x" in value and "radiusX" not in value:
+            point = (label, float(value["x"]), float(value["y"]), False)
+            keypoints.append((key, region.get("parentID"), point))
+    related = {
+        region[one]: region[other]
+        for region in regions
+        for one, other in (("from_id", "to_id"), ("to_id", "from_id"))
+        if region.get(other) in outlines
+    }
+    points = [(parent or related.get(key), point) for key, parent, point in keypoints]
+    # A point that others hang from is part of their object.
+    parents = {parent for parent, _ in points}
+    points = [
+        (key if parent is None and key in parents else parent, point)
+        for (key, _, _), (parent, point) in zip(keypoints, points, strict=True)
+    ]
+    place = f"{request.path}, {image.source}"
+    return Record(request.path, image, shapes_of(place, points, list(outlines.items())))
+
+
+def _image_name(request: Request, task: Entry) -> str:
+    for value in task["data"].values():
+        if isinstance(value, str):
+            # Local files are served as "/data/local-files/?d=path"; signed links have a query.
+            name = unquote(value.partition("?d=")[2] or value.partition("?")[0])
+            if split_suffix(name)[1]:
+                request.aliases[name] = _UPLOAD_PREFIX.sub("", name)
+                return name
+    raise InputError(f"{request.path}: task {task.get('id')} names no image file. Remove it.")

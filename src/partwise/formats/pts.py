@@ -1,0 +1,87 @@
+"""ibug's .pts: one object in each file, counted from 1, beside the image of the same name."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource, LabelledImage, Labels
+from partwise.formats.arrays import make_instances, make_skeleton, numbered
+from partwise.formats.documents import read_text
+from partwise.formats.finder import split_suffix
+from partwise.formats.jobs import Output, Request, text_file
+from partwise.formats.placing import copied, prepare_folder, unique_stems
+from partwise.formats.sheets import parse_numbers
+
+_COUNT = re.compile(r"n_points\s*:\s*([0-9]+)", re.IGNORECASE)
+#: Databases in this format mark a point that was left out with these, or with "nan".
+_MISSING = -1.0
+
+
+def read(request: Request) -> Labels:
+    points = {}
+    for file in request.files:
+        with request.record(file):
+            points[file] = _points(file)
+    if not points:
+        raise request.no_points()
+    ((count, _),) = Counter(map(len, points.values())).most_common(1)
+    request.problems += [
+        f"{file} has {len(xy)} points where the others have {count}. Move it to another folder."
+        for file, xy in points.items()
+        if len(xy) != count
+    ]
+    files = [file for file, xy in points.items() if len(xy) == count]
+    xy = np.array([points[file] for file in files])
+    xy[(xy == _MISSING).all(axis=2)] = np.nan
+    images = [
+        LabelledImage(ImageSource(request.name_beside(file, file.stem)), [instance])
+        for file, instance in zip(files, make_instances(request.path, xy), strict=True)
+    ]
+    return Labels(make_skeleton(request.path, numbered(count)), images)
+
+
+def _points(file: Path) -> np.ndarray:
+    head, opening, rest = read_text(file).partition("{")
+    stated = _COUNT.search(head)
+    if not opening or not stated:
+        raise InputError(
+            f"{file} is not an ibug .pts file, which has 'n_points:' and points in braces. "
+            "If it is from elastix, save its points as a table with the columns image, point, x, y."
+        )
+    cells = rest.partition("}")[0].split()
+    if len(cells) != 2 * int(stated[1]):
+        raise InputError(
+            f"{file} states {stated[1]} points but has {len(cells)} numbers. "
+            "Give each point a line with its x and y."
+        )
+    return parse_numbers(cells, lambda _: str(file), comma_is_decimal=True).reshape(-1, 2)
+
+
+def place(output: Output) -> list[LabelledImage]:
+    """One image for each object, copied to where its file will be.
+
+    One object goes to the .pts file named. More need a folder, which takes that name.
+    """
+    images = [replace(image, instances=[one]) for image in output.images for one in image.objects]
+    if len(images) == 1 and output.path.suffix.lower() == ".pts" and not output.path.is_dir():
+        return copied(images, output.path.parent, [output.path.stem])
+    if not images:
+        raise InputError(f"There are no objects to write to {output.path}. Use another format.")
+    stems = unique_stems([image.source for image in images])
+    prepare_folder(output.path, ".pts", stems)
+    return copied(images, output.path, stems)
+
+
+def write(output: Output) -> None:
+    for image in output.images:
+        stem = split_suffix(image.source.name)[0]
+        (instance,) = image.instances
+        lines = "".join(f"{x:.6f} {y:.6f}\n" for x, y in instance.xy.tolist())
+        with text_file(
+            output.path / f"{stem}.pts" if output.path.is_dir() else output.path
+        ) as file:
+            file.write(f"version: 1\nn_points: {len(instance.xy)}\n{{\n{lines}}}\n")

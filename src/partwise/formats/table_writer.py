@@ -1,0 +1,77 @@
+"""Writing a plain table. It has only the optional columns that some row needs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from partwise.data.labels import Instance, LabelledImage
+from partwise.data.skeleton import Skeleton
+from partwise.formats.arrays import plain
+from partwise.formats.jobs import Output, text_file
+from partwise.formats.sheets import number_cells, text_cell
+
+
+def write(output: Output) -> None:
+    images, names = list(output.images), output.skeleton.names
+    long = output.format == "long-table"
+    objects = [(image, n, one) for image in images for n, one in enumerate(image.objects or [None])]
+    described = [_description(output, *entry) for entry in objects]
+    optional = dict.fromkeys(key for row in described for key, cell in row.items() if cell)
+    headings = [key for key in (described[0] if described else ["image"]) if key in optional]
+    if not long or all(number == 0 for _, number, _ in objects):
+        headings = [heading for heading in headings if heading != "object"] or ["image"]
+    hidden = any((one.located & ~one.visible).any() for _, _, one in objects if one is not None)
+    values = ["x", "y", *["occluded"] * hidden, *["confidence"] * output.predicted]
+    separator = "\t" if output.path.suffix.lower() in (".tsv", ".txt") else ","
+
+    def rows() -> Iterator[list[str]]:
+        wide = [text_cell(f"{name}_{value}") for name in names for value in values]
+        yield [*headings, "point", *values] if long else [*headings, *wide]
+        for (_, _, instance), description in zip(objects, described, strict=True):
+            lead = [description[heading] for heading in headings]
+            points = _points(instance, values, len(names), output.predicted)
+            if long:
+                yield from ([*lead, text_cell(n), *p] for n, p in zip(names, points, strict=True))
+            else:
+                yield lead + [cell for point in points for cell in point]
+
+    with text_file(output.path) as file:
+        file.writelines(separator.join(row) + "\n" for row in rows())
+
+
+def _description(
+    output: Output, image: LabelledImage, number: int, instance: Instance | None
+) -> dict[str, str]:
+    category = output.skeleton.category
+    frame, scale, score = number_cells(
+        [image.source.frame, image.scale, instance and instance.score]
+    )
+    return {
+        "image": text_cell(image.source.name),
+        "frame": frame,
+        "object": str(number + 1),
+        "individual": text_cell((instance and instance.identity) or ""),
+        "category": "" if category == Skeleton.category else text_cell(category),
+        "group": text_cell(image.group or ""),
+        "scale": scale,
+        "score": score,
+    }
+
+
+def _points(
+    instance: Instance | None, values: list[str], count: int, predicted: bool
+) -> list[list[str]]:
+    """The cells of each point."""
+    if instance is None:
+        return [[""] * len(values)] * count
+    confidence = np.ones(count) if instance.confidence is None else instance.confidence
+    columns = {
+        "x": plain(instance.xy[:, 0], predicted),
+        "y": plain(instance.xy[:, 1], predicted),
+        "occluded": (~instance.visible).astype(int).tolist(),
+        "confidence": plain(confidence, predicted),
+    }
+    return [
+        number_cells([columns[value][point] if located else None for value in values])
+        for point, located in enumerate(instance.located.tolist())
+    ]

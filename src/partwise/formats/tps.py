@@ -1,0 +1,171 @@
+"""TPS files from tpsDig: y runs up from the bottom of the image, and -1 -1 marks a missing point.
+
+The points of CURVES follow the landmarks, named ``curve1_1`` and so on.
+"""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from pathlib import Path
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource, LabelledImage, Labels
+from partwise.data.limits import require_points
+from partwise.formats.arrays import make_instances, make_number, make_skeleton, numbered
+from partwise.formats.documents import read_text
+from partwise.formats.jobs import Output, Request, text_file
+from partwise.formats.sheets import parse_numbers
+
+log = logging.getLogger(__name__)
+
+_KEYWORD = re.compile(r"\n[ \t]*([A-Za-z][A-Za-z0-9]*)[ \t]*=(.*)")
+_CURVE_POINT = re.compile(r"curve([0-9]+)_[0-9]+")
+_MISSING = -1.0
+
+
+@dataclass(slots=True)
+class _Specimen:
+    number: int
+    landmarks: list[str] = field(default_factory=list)
+    curves: list[list[str]] = field(default_factory=list)
+    fields: dict[str, str] = field(default_factory=dict)
+    fault: str | None = None
+
+    def __str__(self) -> str:
+        return f"specimen {self.number}" + (f" ({self.name})" if self.name else "")
+
+    @property
+    def name(self) -> str:
+        return self.fields.get("IMAGE", "").strip('"') or self.fields.get("ID", "")
+
+
+def read(request: Request) -> Labels:
+    (file,) = request.files
+    specimens = list(_specimens(file))
+    counts = Counter(
+        len(one.landmarks) // 2 for one in specimens if one.landmarks and not one.fault
+    )
+    count = counts.most_common(1)[0][0] if counts else 0
+    for one in specimens:
+        if not one.name:
+            one.fault = "has no IMAGE= line, which the heights of its points depend on. Add one"
+        elif not one.fault and len(one.landmarks) not in (0, 2 * count):
+            one.fault = (
+                f"has {len(one.landmarks) // 2} landmarks where the others have {count}. "
+                "Write -1 -1 for each that is missing"
+            )
+        if one.fault:
+            request.problems.append(f"{file}: {one} {one.fault}.")
+    specimens = [one for one in specimens if not one.fault]
+    curves = _shared_curves(file, specimens)
+    names, edges = list(numbered(count)), []
+    for curve, length in enumerate(curves, 1):
+        edges += [(len(names) + step, len(names) + step + 1) for step in range(length - 1)]
+        names += [f"curve{curve}_{step}" for step in range(1, length + 1)]
+    if not names:
+        raise request.no_points()
+    require_points(file, len(names), len(specimens))
+    cells: list[str] = []
+    for one in specimens:
+        cells += one.landmarks or [""] * (2 * count)
+        if curves:
+            cells += [cell for curve in one.curves for cell in curve] or [""] * (2 * sum(curves))
+    xy = parse_numbers(
+        cells, lambda i: f"{file}, {specimens[i // (2 * len(names))]}", comma_is_decimal=True
+    ).reshape(len(specimens), len(names), 2)
+    xy[(xy == _MISSING).all(axis=2)] = np.nan
+    scales = parse_numbers(
+        [one.fields.get("SCALE", "") for one in specimens],
+        lambda index: f"{file}, SCALE of {specimens[index]}",
+        comma_is_decimal=True,
+    )
+    images: dict[str, LabelledImage] = {}
+    for one, instance, scale in zip(specimens, make_instances(file, xy), scales, strict=True):
+        image = images.setdefault(one.name, LabelledImage(ImageSource(one.name)))
+        image.scale = image.scale or make_number(scale)
+        if instance.visible.any():
+            instance.identity = one.fields.get("ID") or None
+            image.instances.append(instance)
+    return Labels(make_skeleton(file, names, edges), list(images.values()))
+
+
+def _specimens(file: Path) -> Iterator[_Specimen]:
+    pieces = _KEYWORD.split("\n" + read_text(file).rstrip("\x1a"))
+    specimen, section = None, ""
+    for keyword, value, block in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        keyword, value = keyword.upper(), value.strip()
+        if keyword == "LM3":
+            raise InputError(f"{file} has 3-D landmarks (LM3=). partwise needs points on images.")
+        if keyword == "LM":
+            if specimen is not None:
+                yield specimen
+            specimen = _Specimen(specimen.number + 1 if specimen else 1)
+            specimen.landmarks, section = _coordinates(specimen, keyword, value, block), keyword
+        elif specimen is None:
+            if keyword in ("IMAGE", "ID"):
+                raise InputError(
+                    f"{file} has {keyword}= before its first LM=. "
+                    "Put each specimen's IMAGE= and ID= after its landmarks."
+                )
+        elif keyword in ("CURVES", "OUTLINES"):
+            section = keyword
+        elif keyword == "POINTS":
+            if section == "CURVES":
+                specimen.curves.append(_coordinates(specimen, keyword, value, block))
+        elif specimen.fields.setdefault(keyword, value) != value and keyword == "IMAGE":
+            specimen.fault = "has two IMAGE= lines. Remove one, or restore the LM= between them"
+    if specimen is not None:
+        yield specimen
+
+
+def _coordinates(specimen: _Specimen, keyword: str, count: str, block: str) -> list[str]:
+    cells = block.split()
+    if not count.isdecimal() or len(cells) != 2 * int(count):
+        specimen.fault = (
+            f"has {len(cells)} numbers under {keyword}={count[:20]}. "
+            "Give each point a line with its x and y"
+        )
+    return cells
+
+
+def _shared_curves(file: Path, specimens: list[_Specimen]) -> tuple[int, ...]:
+    """The number of points on each curve, if those points correspond between specimens."""
+    layouts = {tuple(len(curve) // 2 for curve in one.curves) for one in specimens if one.curves}
+    if len(layouts) > 1:
+        log.warning(
+            "The curves in %s differ in their numbers of points, so only the landmarks were read. "
+            "Resample the curves in tpsDig to use them.",
+            file,
+        )
+    return layouts.pop() if len(layouts) == 1 else ()
+
+
+def write(output: Output) -> None:
+    landmarks, curves = _layout(output.skeleton.names)
+    specimens = ((image, instance) for image in output.images for instance in image.objects)
+    with text_file(output.path) as file:
+        for number, (image, instance) in enumerate(specimens):
+            xy = np.where(instance.located[:, None], instance.xy, _MISSING).tolist()
+            points = (f"{x:.5f} {y:.5f}" for x, y in xy)
+            lines = [f"LM={landmarks}", *islice(points, landmarks)]
+            if curves:
+                lines.append(f"CURVES={len(curves)}")
+            for length in curves:
+                lines += [f"POINTS={length}", *islice(points, length)]
+            lines += [f"IMAGE={image.source.name}", f"ID={instance.identity or number}"]
+            if image.scale:
+                lines.append(f"SCALE={np.format_float_positional(image.scale, trim='0')}")
+            # A line break in a name would start a field of its own.
+            file.writelines(" ".join(line.splitlines()) + "\n" for line in lines)
+
+
+def _layout(names: tuple[str, ...]) -> tuple[int, list[int]]:
+    """How many points are landmarks, and how many of those after them lie on each curve."""
+    curves = [match and match[1] for match in map(_CURVE_POINT.fullmatch, names)]
+    landmarks = max((index + 1 for index, curve in enumerate(curves) if not curve), default=0)
+    return landmarks, [len(list(points)) for _, points in groupby(curves[landmarks:])]
