@@ -7,6 +7,7 @@ import numpy as np
 from partwise.features.levels import Level
 from partwise.inference.tree import Tree
 from partwise.learning.examples import Example
+from partwise.model.joints import Bend, Joint
 from partwise.model.parts import PartModel
 from partwise.model.springs import Places, Springs
 from partwise.model.templates import Templates
@@ -49,3 +50,10 @@ def toy_example(model, rng, unmarked=(), hidden=()):
         for part, grid in enumerate(scene.states)
     ]
     return Example(scene, marks, frozenset(hidden))
+
+
+def toy_joint(rng, turning, full=True):
+    """An off-centre, tilted spring whose window a small grid both overflows and cuts."""
+    root = rng.normal(0, 1, (2, 2))
+    bend = Bend(rng.uniform(-3, 3), rng.uniform(0.2, 6)) if turning else None
+    return Joint(rng.normal(0, 3, 2), root @ root.T + np.eye(2), 3.0, full, bend)

@@ -90,6 +90,19 @@ def average(results: Iterable[tuple[float, np.ndarray]]) -> tuple[float, np.ndar
     return loss / count, gradient / count
 
 
+def penalised_loss(
+    model: PartModel,
+    examples: Sequence[Example],
+    coordinates: Coordinates,
+    z: np.ndarray,
+    ridge: float,
+    mapper: Mapper = map,
+) -> tuple[float, np.ndarray]:
+    """The mean loss at the coordinates z plus ``ridge |z|^2 / 2``, and its gradient in z."""
+    loss, gradient = mean_loss(model.with_weights(coordinates.to_weights(z)), examples, mapper)
+    return loss + ridge * float(z @ z) / 2, coordinates.pull_back(gradient) + ridge * z
+
+
 def fit_conditional(
     model: PartModel,
     examples: Sequence[Example],
@@ -110,10 +123,9 @@ def fit_conditional(
 
     def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal evaluations
-        loss, gradient = mean_loss(model.with_weights(coordinates.to_weights(z)), examples, mapper)
         evaluations += 1
         progress("Fitting", min(evaluations, steps), steps)
-        return loss + ridge * (z @ z) / 2, coordinates.pull_back(gradient) + ridge * z
+        return penalised_loss(model, examples, coordinates, z, ridge, mapper)
 
     result = minimize(
         objective,

@@ -59,8 +59,7 @@ class Sticks:
         parts = distinct.values()
         sticks = Sticks(tuple(p[0] for p in parts), tuple(p[1:] for p in parts), len(names))
 
-        xy = np.array([instance.xy for image in labels for instance in image.objects])
-        whole = (sticks.lengths(xy) > 0).any(axis=0)
+        whole = sticks.labelled(labels)
         if not whole.all():
             start, end = sticks.ends[int(whole.argmin())]
             raise InputError(
@@ -71,6 +70,11 @@ class Sticks:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def labelled(self, labels: Labels) -> np.ndarray:
+        """``(parts,)``: which parts some object has both ends of, at different places."""
+        xy = np.array([instance.xy for image in labels for instance in image.objects])
+        return np.asarray((self.lengths(xy) > 0).any(axis=0))
 
     def segments(self, xy: np.ndarray) -> np.ndarray:
         """``(..., parts, 2, 2)``: each part's two ends, from ``(..., points, 2)`` positions."""

@@ -11,6 +11,7 @@ from partwise.data.labels import Labels
 from partwise.data.progress import Progress, silent
 from partwise.data.workers import Mapper, threads
 from partwise.model.locator import Locator
+from partwise.recipes.applicable import refuse_unused
 from partwise.recipes.options import FeatureChoice, Learner, Missing, Options, Recipe
 
 
@@ -22,6 +23,7 @@ def fit(
     ``mapper`` runs the per-image statistics; by default they share this machine's cores.
     """
     _check_options(options)
+    refuse_unused(options)
     usable = labels.labelled(options.first)
     _check_labels(usable, options)
     recipe = import_module(f"partwise.recipes.{options.recipe}")

@@ -1,0 +1,86 @@
+"""The one place where a recipe hands its model to the learner that the user chose."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.progress import Progress
+from partwise.data.workers import Mapper
+from partwise.learning.ascent import fit_two_stage
+from partwise.learning.conditional import fit_conditional, penalised_loss
+from partwise.learning.examples import Example
+from partwise.learning.generative import estimate
+from partwise.model.parts import PartModel
+from partwise.model.summary import Summary
+from partwise.recipes.options import Learner, Options
+
+
+class Schedule(NamedTuple):
+    """A recipe's own settings for the learners.
+
+    Attributes
+    ----------
+    learner
+        The one to use if the user names none.
+    ridge, steps
+        For ``conditional``: the penalty on the mean loss, and the most L-BFGS steps. The two-stage
+        ascent takes that many steps in each stage, of the fixed sizes ``rates``.
+    """
+
+    learner: Learner = "conditional"
+    ridge: float = 0.03
+    steps: int = 40
+    rates: tuple[float, float] = (0.1, 0.02)
+
+
+class Learned(NamedTuple):
+    """A fitted model, with the objective it reached and, for ``margin``, the certified gap.
+
+    The objective of ``generative`` is the conditional learner's, so that the two compare.
+    """
+
+    model: PartModel
+    learner: Learner
+    objective: float
+    gap: float | None = None
+
+    def summary(self, choices: Sequence[str] = ()) -> Summary:
+        return Summary(
+            learner=self.learner, objective=self.objective, gap=self.gap, choices=tuple(choices)
+        )
+
+
+def learn(
+    model: PartModel,
+    examples: Sequence[Example],
+    options: Options,
+    schedule: Schedule,
+    mapper: Mapper,
+    progress: Progress,
+) -> Learned:
+    """Fit the model's weights. Every learner starts from the generative ones."""
+    learner = options.learner or schedule.learner
+    coordinates = estimate(model, examples, np.random.default_rng(options.seed), mapper)
+    model = model.with_weights(coordinates.generative)
+    if learner == "generative":
+        z = coordinates.from_weights(model.weights)
+        objective, _ = penalised_loss(model, examples, coordinates, z, schedule.ridge, mapper)
+        return Learned(model, learner, objective)
+    if learner == "conditional":
+        fit = fit_conditional
+        if options.optimiser == "two-stage":
+            fit = partial(fit_two_stage, rates=schedule.rates)
+        model, objective = fit(
+            model,
+            examples,
+            coordinates,
+            ridge=schedule.ridge,
+            steps=schedule.steps,
+            mapper=mapper,
+            progress=progress,
+        )
+        return Learned(model, learner, objective)
+    raise InputError(f"--learner {learner} cannot train {options.recipe}. Use conditional.")

@@ -1,0 +1,88 @@
+"""Ramanan and Sminchisescu's 2D model: an edge template on each point, joined by springs."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from partwise.data.labels import Labels
+from partwise.data.progress import Progress
+from partwise.data.workers import Mapper
+from partwise.evaluation.calibrate import Labelled
+from partwise.features.edges import EdgePatches
+from partwise.inference.tree import Tree
+from partwise.learning.examples import Example
+from partwise.learning.structure import offset_costs
+from partwise.model.joints import Joint
+from partwise.model.locator import Locator
+from partwise.model.parts import PartModel
+from partwise.model.springs import Springs
+from partwise.model.stage import Stage
+from partwise.model.states import Grid
+from partwise.model.templates import Templates
+from partwise.recipes.learners import Schedule
+from partwise.recipes.options import Options
+from partwise.recipes.shots import Shot, take_shots
+from partwise.recipes.single_pass import Recipe, example, fit_single_pass, offset_moments
+
+#: The points' span in view pixels, which is about that of the paper's 200-pixel motorbikes.
+_SIZE = 150.0
+_FEATURES = EdgePatches()
+_SHRINKAGE = 0.1
+_SCHEDULE = Schedule(ridge=0.03, steps=40, rates=(0.1, 0.02))
+#: A tilted spring is summed over this many of the labels' standard deviations.
+_REACH = 6.0
+
+
+def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) -> Locator:
+    design = partial(Patches, labels.skeleton.names, options)
+    recipe = Recipe(design, _SCHEDULE, _SIZE, uses_colour=False)
+    return fit_single_pass(recipe, labels, options, mapper, progress)
+
+
+class Patches:
+    """A part for each point."""
+
+    def __init__(self, names: Sequence[str], options: Options, images: Sequence[Labelled]) -> None:
+        count = len(names)
+        self.names = names
+        self._templates = Templates(_FEATURES, (1,) * count, (False,) * count, _SHRINKAGE)
+        rulers = np.transpose(np.triu_indices(count, 1))
+        rulers = rulers[:: len(rulers) // 5000 + 1]
+        self.shots = take_shots(images, rulers, _SIZE, self._templates.multiple)
+        self.choices = [f"Objects are seen {self.shots.size:.0f} pixels across."]
+        self._least = self.shots.least_spread(options.spread, _FEATURES.stride)
+        self._full = options.covariance == "full"
+
+    def costs(self) -> np.ndarray:
+        return offset_costs(self.shots.xy, self._least)
+
+    def build(self, tree: Tree, mapper: Mapper) -> tuple[Stage, list[Example]]:
+        xy = self.shots.xy
+        pairs = tuple(
+            None if parent < 0 else self._spring(xy[:, part] - xy[:, parent])
+            for part, parent in enumerate(tree.parents)
+        )
+        stage = Stage.of_points(
+            PartModel(tree, self._templates, pairs), range(len(tree)), len(tree)
+        )
+        return stage, list(mapper(self._example, self.shots.all))
+
+    def _spring(self, offsets: np.ndarray) -> Springs | Joint:
+        offsets = offsets[np.isfinite(offsets[:, 0])]
+        if len(offsets):
+            rest, covariance = offset_moments(offsets, self._least, self._full)
+        else:
+            rest, covariance = np.zeros(2), np.eye(2) * (self.shots.size / 2) ** 2
+        if not self._full:
+            return Springs(rest[None], np.sqrt(np.diag(covariance))[None], np.zeros((1, 1)))
+        # Each end of a label is shared among the cells around it.
+        corners = 2 * _FEATURES.stride * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+        return Joint(rest, covariance, _REACH).covering((offsets[:, None] + corners).reshape(-1, 2))
+
+    def _example(self, shot: Shot) -> Example:
+        scene = self._templates.observe(shot.pixels())
+        grid = scene.states[0]
+        assert isinstance(grid, Grid)
+        marks = [grid.around(xy, 0) for xy in shot.xy]
+        return example(scene, marks, shot, range(len(marks)), self.shots.size)

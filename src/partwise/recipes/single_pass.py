@@ -1,0 +1,156 @@
+"""What ``patches`` and ``limbs`` share: one tree, searched once over an image pyramid."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from partwise.data.labels import Labels
+from partwise.data.pose import object_size
+from partwise.data.progress import Progress
+from partwise.data.workers import Mapper
+from partwise.evaluation.calibrate import Labelled, calibrated, run_trials
+from partwise.evaluation.splits import groups, hold_out, thumbnail
+from partwise.features.picture import Picture
+from partwise.inference.tree import Tree
+from partwise.learning.conditional import mean_loss
+from partwise.learning.examples import Example
+from partwise.learning.structure import given_tree, most_rigid_tree, star
+from partwise.media.images import read_image, read_images
+from partwise.model.locator import Locator
+from partwise.model.stage import Stage
+from partwise.model.states import Mark
+from partwise.model.terms import Scene
+from partwise.recipes.learners import Learned, Schedule, learn
+from partwise.recipes.options import Options
+from partwise.recipes.shots import Shot, Shots
+
+#: Another object's parts are neither right nor wrong within this share of an object's size.
+_CLEARANCE = 0.15
+
+
+class Design(Protocol):
+    """A recipe's parts, as one set of labelled images shows them."""
+
+    #: The parts' names.
+    names: Sequence[str]
+    shots: Shots
+    #: Sentences for the model's summary.
+    choices: list[str]
+
+    def costs(self) -> np.ndarray:
+        """``(parts, parts)``: how loose the spring between each pair would be."""
+
+    def build(self, tree: Tree, mapper: Mapper) -> tuple[Stage, list[Example]]:
+        """An untrained model on this tree, and its examples."""
+
+
+class Recipe(NamedTuple):
+    """A design, its learners' settings, and the view pixels across which it sees an object."""
+
+    design: Callable[[Sequence[Labelled]], Design]
+    schedule: Schedule
+    size: float
+    uses_colour: bool
+
+
+def fit_single_pass(
+    recipe: Recipe,
+    labels: Labels,
+    options: Options,
+    mapper: Mapper,
+    progress: Progress,
+    teaches: Callable[[Labels], bool] = lambda _: True,
+) -> Locator:
+    """Train on all the images, with the calibration of a model that had some held out.
+
+    ``teaches`` says whether the images that are left show every part.
+    """
+    colour, images = _load(recipe, labels, progress)
+
+    def train(some: Sequence[Labelled], title: str) -> Locator:
+        design = recipe.design(some)
+        stage, learned, choice = _choose_tree(
+            design, options, recipe.schedule, mapper, lambda _, *done: progress(title, *done)
+        )
+        return Locator(
+            labels.skeleton,
+            colour,
+            Stage(learned.model, stage.carriers),
+            design.shots.pyramid,
+            estimator=options.estimate or "best",
+            summary=learned.summary([*design.choices, choice]),
+        )
+
+    numbers = groups(labels, [thumbnail(picture) for picture, _ in images])
+    held = hold_out(labels, numbers, np.random.default_rng(options.seed))
+    rest = np.delete(np.arange(len(images)), held)
+    trials = []
+    if len(held) and teaches(labels.subset(rest)):
+        trial_model = train([images[i] for i in rest], "Fitting with images held out")
+        trials = run_trials(trial_model, [images[i] for i in held], mapper)
+    return calibrated(train(images, "Fitting"), trials, len(held), options.missing == "hidden")
+
+
+def _load(recipe: Recipe, labels: Labels, progress: Progress) -> tuple[bool, list[Labelled]]:
+    """Whether the model will see colour, and the pictures, kept only as sharp as it needs."""
+    sources = [image.source for image in labels]
+    few = sources[:: len(sources) // 5 + 1] if recipe.uses_colour else []
+    colour = any(read_image(source).ndim == 3 for source in few)
+    images: list[Labelled] = []
+    for image, pixels in zip(labels, read_images(sources, colour=colour), strict=True):
+        picture = Picture(pixels)
+        smallest = min(object_size(one.xy, picture.size) for one in image.objects)
+        picture.forget_detail(3 * recipe.size / smallest)
+        images.append((picture, image.objects))
+        progress("Reading images", len(images), len(labels))
+    return colour, images
+
+
+def _choose_tree(
+    design: Design, options: Options, schedule: Schedule, mapper: Mapper, progress: Progress
+) -> tuple[Stage, Learned, str]:
+    """Train on the tree that the options ask for: section 4.2 of the 2006 paper."""
+    names = design.names
+    if options.structure == "star":
+
+        def stars() -> Iterator[tuple[float, Stage, Learned, str]]:
+            for centre, name in enumerate(names):
+                stage, examples = design.build(star(len(names), centre), mapper)
+                learned = learn(stage.model, examples, options, schedule, mapper, progress)
+                choice = f"The most likely of {len(names)} stars is centred on {name}."
+                yield mean_loss(learned.model, examples, mapper)[0], stage, learned, choice
+
+        return min(stars(), key=lambda fitted: fitted[0])[1:]
+    if options.tree is None:
+        tree, choice = most_rigid_tree(design.costs()), "The tree is the most rigid spanning one."
+    else:
+        tree, choice = given_tree(names, options.tree), "The tree was given."
+    stage, examples = design.build(tree, mapper)
+    return stage, learn(stage.model, examples, options, schedule, mapper, progress), choice
+
+
+def example(
+    scene: Scene, marks: Sequence[Mark | None], shot: Shot, anchors: Sequence[int], size: float
+) -> Example:
+    """An example that bars each part from the other objects' points of index ``anchors``."""
+    excluded = {}
+    for part, (states, point) in enumerate(zip(scene.states, anchors, strict=True)):
+        theirs = [xy for xy in shot.others[:, point] if np.isfinite(xy).all()]
+        if theirs:
+            nearest = np.min([states.squared_gaps(xy) for xy in theirs], axis=0)
+            barred = nearest < np.fmin(
+                (_CLEARANCE * size) ** 2, states.squared_gaps(shot.xy[point]) / 4
+            )
+            mark = marks[part]
+            flat = np.flatnonzero(np.broadcast_to(barred, states.shape))
+            excluded[part] = flat if mark is None else np.setdiff1d(flat, mark.states)
+    return Example(scene, marks, excluded=excluded)
+
+
+def offset_moments(offsets: np.ndarray, least: float, full: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of ``(n, 2)`` offsets, widened by ``least`` along each axis."""
+    covariance = np.cov(offsets.T, bias=True) if len(offsets) > 1 else np.zeros((2, 2))
+    return offsets.mean(axis=0), (
+        covariance if full else covariance * np.eye(2)
+    ) + least**2 * np.eye(2)
