@@ -1,6 +1,8 @@
 """Checked skeletons, sizes and objects from the plain values that readers collect."""
 
 import math
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -42,6 +44,24 @@ def named_edges(names: Sequence[str], pairs: Iterable[Sequence[Any]]) -> list[tu
     """Edges given by their ends' names; those that name another point are dropped."""
     index = {name: position for position, name in enumerate(names)}
     return [(index[a], index[b]) for a, b in pairs if a in index and b in index]
+
+
+def one_spelling(names: Sequence[str], objects: Sequence[int]) -> dict[str, str]:
+    """Map names that were typed a little differently, "Nose." for "nose", to the commonest form.
+
+    ``objects`` says whose each name is. Forms that meet in one object are different points.
+    """
+    counts, alike = Counter(names), dict[str, list[str]]()
+    for name, _ in counts.most_common():
+        key = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        alike.setdefault(key, []).append(name)
+    spelling = {name: forms[0] for forms in alike.values() for name in forms}
+    if len(alike) < len(counts):
+        seen: dict[tuple[int, str], str] = {}
+        pairs = zip(names, objects, strict=True)
+        distinct = {spelling[n] for n, one in pairs if seen.setdefault((one, spelling[n]), n) != n}
+        spelling = {name: name if usual in distinct else usual for name, usual in spelling.items()}
+    return spelling
 
 
 def make_instances(

@@ -70,7 +70,7 @@ def _chosen(request: Request, content: Entry) -> tuple[Entry, list[Entry]]:
     """The category to read, and its annotations."""
     by_id = {text_of(category["id"]): category for category in content["categories"]}
     by_name: dict[str, list[Entry]] = {}
-    categories = {}
+    categories: dict[str, Entry] = {}
     for annotation in content.get("annotations") or ():
         key = text_of(annotation.get("category_id", next(iter(by_id), "")))
         if key not in by_id:

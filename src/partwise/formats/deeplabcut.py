@@ -7,6 +7,7 @@ coordinate. Each further row is one image, named in one or three columns, or one
 import logging
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 #: DeepLabCut's name for the owner of the parts that belong to no animal.
 _SINGLE = "single"
 _ANIMAL = "animal"
+_COORDINATES = ("x", "y", "likelihood", "visible")
 _FRAME_NAME = re.compile(r"(.+\.\w+)#([0-9]+)")
 
 
@@ -44,8 +46,9 @@ class Table:
 
 
 def is_header(row: Row) -> bool:
-    """Whether ``row`` is the first of the header rows below the scorer's."""
-    return len(row) > 2 and next(filter(None, row), "").lower() in ("individuals", "bodyparts")
+    """Whether ``row`` is the last of the header rows: "coords", then x and y for every part."""
+    cells = [cell.lower() for cell in row]
+    return min(cells.count("x"), cells.count("y")) + ("coords" in cells) > 1
 
 
 def project_files(root: Path) -> list[Path]:
@@ -116,32 +119,29 @@ def _read_table(path: Path) -> Table:
         scorer, columns, index, values = read_frame(path)
         return Table(path, scorer, columns, index, values)
     sheet = read_sheet(path, is_header)
-    several = next(filter(None, map(read_cell, sheet.rows[0]))).lower() == "individuals"
-    headers = sheet.take(2 + several)
-    coordinates = [cell.lower() for cell in headers[-1]]
-    if "x" not in coordinates or "y" not in coordinates:
-        raise InputError(f"{path} has no 'coords' row of x and y below its body parts. Restore it.")
-    first = min(coordinates.index("x"), coordinates.index("y"))
-    wanted = [
-        i for i, cell in enumerate(coordinates) if cell in ("x", "y", "likelihood", "visible")
-    ]
-    owners = _filled(headers[0]) if several else [""] * len(coordinates)
-    parts = _filled(headers[-2])
-    scorers = next((row for row in sheet.above if row and read_cell(row[0]) == "scorer"), [])
-    sheet.keep([i for i, row in enumerate(sheet.rows) if row[0] != "scorer"])
-    steps = zip(*map(sheet.texts, range(first)), strict=True)
-    index = ["/".join(filter(None, step)) for step in steps]
+    coordinates = [cell.lower() for cell in sheet.take_header()]
+    headers = [_filled(list(map(read_cell, row)), len(coordinates)) for row in sheet.above[-3:]]
+    start = coordinates.index("coords") if "coords" in coordinates else 0
+    if not headers or headers[-1][start].lower() in ("scorer", "individuals"):
+        raise InputError(f"{path} has no 'bodyparts' row above its row of x and y. Restore it.")
+    levels = {row[start].lower(): row for row in headers[:-1]}
+    blank = [""] * len(coordinates)
+    owners, parts = levels.get("individuals", blank), headers[-1]
+    wanted = [i for i, cell in enumerate(coordinates) if cell in _COORDINATES]
+    naming = takewhile(lambda i: coordinates[i] in ("coords", ""), range(start, len(coordinates)))
+    index = ["/".join(filter(None, steps)) for steps in zip(*map(sheet.texts, naming), strict=True)]
     if "" in index or len(index) < len(sheet.rows):
         line = sheet.lines[index.index("") if index else 0]
         raise InputError(f"{path}, line {line} names no image. Name it or remove the row.")
     columns = [(owners[i], parts[i], coordinates[i]) for i in wanted]
-    return Table(path, "".join(scorers[first : first + 1]), columns, index, sheet.numbers(wanted))
+    scorer = levels.get("scorer", blank)[wanted[0]]
+    return Table(path, scorer, columns, index, sheet.numbers(wanted))
 
 
-def _filled(row: Row) -> Row:
+def _filled(row: Row, width: int) -> Row:
     """A header row whose merged cells a spreadsheet saved as one name and then blanks."""
     filled = row[:1]
-    for cell in row[1:]:
+    for cell in [*row, *[""] * width][1:width]:
         filled.append(cell or filled[-1])
     return filled
 

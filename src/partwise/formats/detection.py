@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from partwise.data.errors import InputError
-from partwise.formats.documents import read_text, read_yaml, xml_root_tag
+from partwise.formats.documents import read_json, read_text, read_yaml, xml_root_tag
 from partwise.formats.jobs import listing
 from partwise.formats.notes import SUFFIX as NOTES_SUFFIX
 from partwise.formats.registry import FORMATS
@@ -105,6 +105,7 @@ def _json_format(path: Path, head: str) -> str:
             )
         if head.lstrip().startswith("{") and (has("categories") or has("file_name")):
             return "coco"
+    read_json(path)  # If it is not JSON at all, that is the cause to name.
     raise InputError(
         f"{path} is not COCO keypoints, LabelMe or Label Studio JSON. Export it as one of those."
     )

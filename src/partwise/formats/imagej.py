@@ -22,7 +22,8 @@ Place = tuple[str, int]
 
 
 def is_header(row: Row) -> bool:
-    return {"x", "y"} <= {cell.lower() for cell in row}
+    headings = [cell.lower() for cell in row]
+    return headings.count("x") == headings.count("y") == 1
 
 
 def read(request: Request) -> Labels:
@@ -58,7 +59,7 @@ def read(request: Request) -> Labels:
 def _rows(request: Request, file: Path) -> list[tuple[Place, Point, bool]]:
     """Each row's place, its point, and whether that point is named by its order alone."""
     sheet = read_sheet(file, is_header)
-    header = [cell.lower() for cell in sheet.take(1)[0]]
+    header = [cell.lower() for cell in sheet.take_header()]
     total = len(sheet.rows)
 
     def numbers(heading: str) -> list[int]:

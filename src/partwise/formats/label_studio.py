@@ -66,8 +66,8 @@ def _record(request: Request, task: Entry, regions: list[Entry]) -> Record:
         if "points" in value:
             outlines[key] = polygon(label, value["points"])
         elif "height" in value:
-            x, y = value["x"], value["y"]
-            outlines[key] = rectangle(label, x, y, x + value["width"], y + value["height"])
+            x, y, width, height = (float(value[side]) for side in ("x", "y", "width", "height"))
+            outlines[key] = rectangle(label, x, y, x + width, y + height)
         elif "x" in value and "radiusX" not in value:
             point = (label, float(value["x"]), float(value["y"]), False)
             keypoints.append((key, region.get("parentID"), point))

@@ -12,7 +12,14 @@ from partwise.data.errors import InputError
 from partwise.data.labels import LabelledImage, Labels
 from partwise.data.limits import require_points
 from partwise.data.skeleton import Skeleton
-from partwise.formats.arrays import Box, make_box, make_instances, make_skeleton, named_edges
+from partwise.formats.arrays import (
+    Box,
+    make_box,
+    make_instances,
+    make_skeleton,
+    named_edges,
+    one_spelling,
+)
 from partwise.formats.jobs import Request
 from partwise.media.folders import natural_key
 
@@ -147,11 +154,16 @@ def assemble(
         layouts += names
     if not shapes:
         raise request.no_points()
-    all_names = _ordered(dict.fromkeys(layouts), order)
+    rows = np.repeat(np.arange(len(shapes)), list(map(len, layouts)))
+    typed = list(chain.from_iterable(layouts))
+    spelling = one_spelling(typed, rows.tolist())
+    all_names = _ordered(
+        [[spelling[n] for n in layout] for layout in dict.fromkeys(layouts)], order
+    )
     require_points(request.path, len(all_names), len(shapes))
     index = {name: position for position, name in enumerate(all_names)}
-    rows = np.repeat(np.arange(len(shapes)), list(map(len, layouts)))
-    columns = np.fromiter(map(index.__getitem__, chain.from_iterable(layouts)), np.intp, len(rows))
+    column = {name: index[usual] for name, usual in spelling.items()}
+    columns = np.fromiter(map(column.__getitem__, typed), np.intp, len(rows))
     points = [point for shape in shapes for point in shape.points]
     xy = np.full((len(shapes), len(index), 2), np.nan)
     for axis in (0, 1):
@@ -174,9 +186,10 @@ def _repeated(file: object, image: LabelledImage, names: tuple[str, ...]) -> str
     )
 
 
-def _ordered(layouts: Iterable[tuple[str, ...]], declared: Sequence[str]) -> list[str]:
+def _ordered(layouts: list[list[str]], declared: Sequence[str]) -> list[str]:
     """As declared; by number if that is all the names differ in; else as the fullest object."""
-    names = list(dict.fromkeys(chain.from_iterable(sorted(layouts, key=len, reverse=True))))
+    fullest_first = sorted(layouts, key=len, reverse=True)
+    names = list(dict.fromkeys(chain.from_iterable(fullest_first)))
     if len({name.rstrip("0123456789") for name in names}) == 1:
         names.sort(key=natural_key)
     rank = {name: position for position, name in enumerate(dict.fromkeys(declared))}

@@ -15,6 +15,7 @@ import numpy as np
 from partwise.data.errors import InputError
 from partwise.data.limits import require_total
 from partwise.formats.documents import read_text
+from partwise.formats.finder import split_suffix
 
 Row = list[str]
 HeaderTest = Callable[[Row], bool]
@@ -24,6 +25,8 @@ _SEPARATORS = ",;\t|"
 _PREAMBLE_ROWS = 40
 _HEAD_CHARACTERS = 2_000_000
 _BLANKS = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."))
+_SUMMARIES = frozenset(("total", "sum", "mean", "average", "sd", "min", "max"))
+_UNIT_CELL = re.compile(r"\s*([(\[].{0,20}[)\]]\s*|px|pixels?)?", re.IGNORECASE)
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NEEDS_QUOTES = re.compile(r'[,;|"\t\r\n]')
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '\u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[,.]\d+)?")
@@ -47,11 +50,12 @@ class Sheet:
     rows: list[Row]
     lines: list[int]
 
-    def take(self, count: int) -> list[Row]:
-        """Remove header rows, and their repeats where files were joined; return them as text."""
-        headers = self.rows[:count]
-        self.keep([index for index, row in enumerate(self.rows) if row not in headers])
-        return [[read_cell(cell) for cell in row] for row in headers]
+    def take_header(self) -> Row:
+        """Remove the header, and its repeats where files were joined; return it as text."""
+        header = self.rows[0]
+        repeats = [header, *self.above]
+        self.keep([index for index, row in enumerate(self.rows) if row not in repeats])
+        return [read_cell(cell) for cell in header]
 
     def keep(self, indices: list[int]) -> None:
         self.rows, self.lines = [self.rows[i] for i in indices], [self.lines[i] for i in indices]
@@ -91,11 +95,12 @@ def read_sheet(path: Path, is_header: HeaderTest) -> Sheet:
         raise InputError(f"{path} has no header row like the other files. Move it elsewhere.")
     separator, start, header = found
     reader = _reader(read_text(path), separator)
-    width = max(index for index, cell in enumerate(header) if cell.strip()) + 1
+    width = len(header)
     try:
-        sheet = Sheet(path, separator, list(islice(reader, start)), [], [])
+        above = [row for row in islice(reader, start) if any(map(str.strip, row))]
+        sheet = Sheet(path, separator, above, [], [])
         for row in reader:
-            if not any(map(str.strip, row)) or (row[0].startswith("#") and not any(row[1:])):
+            if not (len(row) > 2 and row[0].strip() and row[2].strip()) and _is_remark(row):
                 continue
             if len(row) != width:
                 if any(map(str.strip, row[width:])):
@@ -110,7 +115,29 @@ def read_sheet(path: Path, is_header: HeaderTest) -> Sheet:
             sheet.lines.append(reader.line_num)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+    if len(sheet.rows) > 1 and all(map(_UNIT_CELL.fullmatch, sheet.rows[1])):
+        del sheet.rows[1], sheet.lines[1]
+    while len(sheet.rows) > 1 and _ends_in_summary(sheet.rows):
+        del sheet.rows[-1], sheet.lines[-1]
     return sheet
+
+
+def _is_remark(row: Row) -> bool:
+    """Whether a row is blank, or a lone piece of text that names neither an image nor a frame."""
+    cells = [cell for cell in map(str.strip, row) if cell]
+    if len(cells) != 1:
+        return not cells
+    return not (cells[0].isdecimal() or split_suffix(cells[0].partition("#")[0])[1])
+
+
+def _ends_in_summary(rows: list[Row]) -> bool:
+    """Whether the last row is a total, or one of those that ImageJ's Summarize adds."""
+    for column, cell in enumerate(rows[-1][:2]):
+        if cell.strip().lower().rstrip(":") in _SUMMARIES:
+            return sum(row[column] == cell for row in rows) == 1
+        if cell.strip() and not cell.strip().isdecimal():
+            break
+    return False
 
 
 def _reader(text: str, separator: str) -> Any:
@@ -125,7 +152,7 @@ def parse_numbers(
     ``comma_is_decimal`` says how to take "1,234" if no other cell settles it.
     """
     try:
-        return np.fromiter(map(float, (cell or "nan" for cell in cells)), np.float64, len(cells))
+        return np.fromiter(map(float, [cell or "nan" for cell in cells]), np.float64, len(cells))
     except ValueError:
         pass
     cells = [cell.strip().replace("\u2212", "-") for cell in cells]

@@ -16,6 +16,7 @@ from partwise.formats.arrays import (
     make_number,
     make_size,
     make_skeleton,
+    one_spelling,
 )
 from partwise.formats.jobs import Request
 from partwise.formats.sheets import Row, Sheet, read_sheet
@@ -89,7 +90,7 @@ def _layout(header: Row) -> _Layout | None:
     }
     vague = next((plain.index(heading) for heading in _VAGUE if heading in plain), None)
     points = max((_points(header, spelling) for spelling in _SPELLINGS), key=len)
-    if "x" in plain and "y" in plain and (len(points) < 2 or "point" in columns):
+    if plain.count("x") == plain.count("y") == 1 and (len(points) < 2 or "point" in columns):
         points = {"": {_VALUES[h]: index for index, h in enumerate(plain) if h in _VALUES}}
         if vague is not None and "point" in columns:
             columns.setdefault("image", vague)
@@ -114,7 +115,7 @@ def _points(header: Row, spelling: re.Pattern[str]) -> dict[str, dict[str, int]]
 
 def read(request: Request) -> Labels:
     sheet = read_sheet(request.files[0], is_header)
-    (header,) = sheet.take(1)
+    header = sheet.take_header()
     layout = _layout(header)
     if layout is None or not sheet.rows:
         raise request.no_points()
@@ -219,6 +220,8 @@ def _gathered(
     firsts = [first_rows.setdefault(owner, row) for row, owner in enumerate(owners)]
     if "point" in layout.columns:
         labels = _texts(sheet, layout, "point")
+        spelling = one_spelling(labels, firsts)
+        labels = [spelling[label] for label in labels]
     else:
         labels = list(_counted(sheet, firsts))
     index = {name: position for position, name in enumerate(dict.fromkeys(filter(None, labels)))}

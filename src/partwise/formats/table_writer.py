@@ -43,14 +43,13 @@ def _description(
     output: Output, image: LabelledImage, number: int, instance: Instance | None
 ) -> dict[str, str]:
     category = output.skeleton.category
-    frame, scale, score = number_cells(
-        [image.source.frame, image.scale, instance and instance.score]
-    )
+    instance = instance or Instance(np.empty((0, 2)), np.empty(0, bool))
+    frame, scale, score = number_cells([image.source.frame, image.scale, instance.score])
     return {
         "image": text_cell(image.source.name),
         "frame": frame,
         "object": str(number + 1),
-        "individual": text_cell((instance and instance.identity) or ""),
+        "individual": text_cell(instance.identity or ""),
         "category": "" if category == Skeleton.category else text_cell(category),
         "group": text_cell(image.group or ""),
         "scale": scale,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ _LUMA_FIRST = frozenset(f"yuv{j}{n}p" for j in ("", "j") for n in (410, 411, 420
 _FULL_RANGE = 2
 #: The shares of red and blue in luma for FFmpeg's colour spaces that differ from BT.601.
 _OTHER_LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
+
+#: SWS_POINT, SWS_FULL_CHR_H_INT and SWS_ACCURATE_RND. The default darkens by a level or two.
+_EXACT = 0x10 | 0x2000 | 0x40000
 
 _per_thread = threading.local()
 
@@ -77,16 +80,21 @@ def _stored_pixels(frame: VideoFrame, colour: bool) -> np.ndarray:
 
 
 def _rgb(frame: VideoFrame) -> np.ndarray:
+    import cv2
+    from av.video.reformatter import VideoReformatter
+
+    ordinary = frame.color_range != _FULL_RANGE and frame.colorspace not in _OTHER_LUMA
+    if ordinary and frame.format.name == "yuv420p" and frame.width % 2 == frame.height % 2 == 0:
+        return cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420)
     # A converter is slow to set up and cannot be shared between threads.
     if not hasattr(_per_thread, "converter"):
-        from av.video.reformatter import VideoReformatter
-
         _per_thread.converter = VideoReformatter()
-    return _per_thread.converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+    converter = _per_thread.converter
+    return converter.reformat(frame, format="rgb24", interpolation=_EXACT, threads=1).to_ndarray()
 
 
 def _plane(frame: VideoFrame, index: int) -> np.ndarray:
-    plane = frame.planes[index]
+    plane: Any = frame.planes[index]
     if plane.line_size < 0:  # Bottom-up rows, as in uncompressed AVI.
         return frame.to_ndarray()
     rows = np.frombuffer(plane, np.uint8, plane.height * plane.line_size)

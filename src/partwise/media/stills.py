@@ -81,8 +81,9 @@ class StillFile:
         """The page upright, at its own depth: grey or RGB, perhaps with alpha."""
         with self._reporting():
             self._seek(page)
-            image, orientation = self._image, self._orientation()
-            if image.mode in ("RGB", "RGBA") and any(";16" in str(tile[3]) for tile in image.tile):
+            image: Image.Image = self._image
+            orientation, tiles = self._orientation(), self._image.tile
+            if image.mode in ("RGB", "RGBA") and any(";16" in str(tile[3]) for tile in tiles):
                 return turn(self._deep_colour(page), *orientation)
             try:
                 image.load()

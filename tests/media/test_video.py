@@ -1,0 +1,158 @@
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource
+from partwise.media.images import image_size, read_image, read_images
+from partwise.media.video import Video, VideoWriter
+
+COLOURS = cv2.resize(np.random.default_rng(0).integers(60, 200, (2, 3, 3), np.uint8), (96, 64))
+
+
+def numbered(index):
+    """A picture that shows its own number in binary."""
+    bits = (index >> np.arange(12)) & 1
+    return (
+        np.repeat(np.repeat(bits[None, :, None] * 255, 8, 1), 3, 2).repeat(16, 0).astype(np.uint8)
+    )
+
+
+def number_of(pixels):
+    return int((read_image(pixels, colour=False)[8, 4::8] > 127) @ (1 << np.arange(12)))
+
+
+def encode(path, pictures, codec="libx264", layout="yuv420p", times=None, prepare=None, **options):
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(codec, 25, options)
+        stream.height, stream.width = pictures[0].shape[:2]
+        stream.pix_fmt = layout
+        if times:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        if prepare:
+            prepare(stream)
+        for index, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+            frame.pts = times[index] if times else index
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "layout"),
+    [
+        ("a.mp4", "libx264", "yuv420p"),
+        ("a.mts", "libx264", "yuv420p"),
+        ("a.h264", "libx264", "yuv420p"),
+        ("a.avi", "libx264", "yuv420p"),
+        ("a.avi", "mpeg4", "yuv420p"),
+        ("a.avi", "mjpeg", "yuvj420p"),
+        ("a.avi", "rawvideo", "bgr24"),
+        ("a.mpg", "mpeg2video", "yuv420p"),
+        ("a.mkv", "ffv1", "gray"),
+        ("a.mkv", "ffv1", "gray16le"),
+        ("a.mkv", "ffv1", "yuv420p10le"),
+    ],
+)
+def test_row_i_is_frame_i(tmp_path, name, codec, layout):
+    video = Video(encode(tmp_path / name, [numbered(i) for i in range(30)], codec, layout))
+    frames = list(video.frames(colour=False))
+    assert [(f.index, number_of(f.pixels)) for f in frames] == [(i, i) for i in range(30)]
+    assert_allclose([frame.time for frame in frames], np.arange(30) / 25, atol=1e-3)
+    assert [number_of(f.pixels) for f in video.frames(colour=True, start=17, stop=19)] == [17, 18]
+
+
+def test_variable_frame_rate_keeps_every_frame_and_its_time(tmp_path):
+    times = [0, 10, 20, 500, 510, 2000]
+    video = Video(encode(tmp_path / "a.mp4", [numbered(i) for i in range(6)], times=times))
+    frames = list(video.frames(colour=False))
+    assert [number_of(frame.pixels) for frame in frames] == list(range(6))
+    assert_allclose([frame.time * 1000 for frame in frames], times, atol=0.5)
+
+
+def test_a_wrong_frame_count_is_ignored(tmp_path):
+    path = encode(tmp_path / "a.avi", [numbered(i) for i in range(9)], "mjpeg", "yuvj420p")
+    data = bytearray(path.read_bytes())
+    data[data.index(b"strh") + 40] = 3
+    path.write_bytes(data)
+    assert Video(path).estimated_frames == 3
+    assert len(list(Video(path).frames(colour=False))) == 9
+
+
+def test_a_damaged_frame_keeps_its_place(tmp_path):
+    path = encode(tmp_path / "a.mov", [numbered(i) for i in range(9)], "mjpeg", "yuvj420p")
+    with av.open(str(path)) as file:
+        start, size = [(packet.pos, packet.size) for packet in file.demux()][4]
+    data = bytearray(path.read_bytes())
+    data[start : start + size] = bytes(size)
+    path.write_bytes(data)
+    frames = list(Video(path).frames(colour=False))
+    with pytest.raises(InputError, match=r"Frame 4 of .*a\.mov is damaged"):
+        number_of(frames.pop(4).pixels)
+    assert [(f.index, number_of(f.pixels)) for f in frames] == [(i, i) for i in range(9) if i != 4]
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_rotation_metadata_is_honoured(tmp_path, degrees):
+    plain = next(Video(encode(tmp_path / "a.mp4", [COLOURS])).frames(colour=True)).pixels
+    turned = encode(
+        tmp_path / "b.mp4", [COLOURS], prepare=lambda s: s.set_display_rotation(degrees)
+    )
+    expected = np.rot90(plain, degrees // 90)  # FFmpeg's angle is anticlockwise.
+    assert_array_equal(next(Video(turned).frames(colour=True)).pixels, expected)
+    assert image_size(turned) == Video(turned).size == expected.shape[1::-1]
+
+
+@pytest.mark.parametrize("space", [1, 2, 6, 9], ids=["BT.709", "untagged", "BT.601", "BT.2020"])
+@pytest.mark.parametrize("levels", [1, 2], ids=["limited", "full"])
+def test_grey_from_luma_matches_grey_from_rgb(tmp_path, space, levels):
+    def tag(stream):
+        stream.codec_context.colorspace, stream.codec_context.color_range = space, levels
+
+    video = Video(encode(tmp_path / "a.mp4", [COLOURS], prepare=tag))
+    grey, rgb = (next(video.frames(colour=colour)).pixels for colour in (False, True))
+    difference = grey - rgb @ [0.299, 0.587, 0.114]
+    assert np.abs(difference).max() < 1.6
+    assert abs(difference.mean()) < 0.3
+
+
+def test_frames_are_read_in_any_order(tmp_path):
+    path = encode(tmp_path / "a.mp4", [numbered(i) for i in range(20)])
+    wanted = [3, 3, 19, 0, 7]
+    sources = [ImageSource("a", path, index) for index in wanted]
+    assert [number_of(pixels) for pixels in read_images(sources)] == wanted
+    with pytest.raises(InputError, match="no frame 20"):
+        read_image(ImageSource("a", path, 20))
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"not a video" * 99, b"ffconcat version 1.0\nfile a.mp4\n"]
+)
+def test_a_file_that_is_no_video_is_named(tmp_path, content):
+    encode(tmp_path / "a.mp4", [COLOURS])
+    (tmp_path / "bad.mp4").write_bytes(content)
+    with pytest.raises(InputError, match=r"bad\.mp4"):
+        Video(tmp_path / "bad.mp4")
+
+
+def test_written_video_has_the_frames_rate_and_colours(tmp_path):
+    with VideoWriter(tmp_path / "out.mp4", (95, 63), 30000 / 1001) as writer:
+        for _ in range(4):
+            writer.write(COLOURS[:63, :95])
+    video = Video(tmp_path / "out.mp4")
+    frames = list(video.frames(colour=True))
+    assert (video.size, len(frames)) == ((96, 64), 4)
+    assert video.rate == pytest.approx(29.97, abs=0.01)
+    assert np.abs(frames[-1].pixels.astype(int) - COLOURS).mean() < 4
+
+
+def test_an_interrupted_video_leaves_nothing(tmp_path):
+    with pytest.raises(KeyboardInterrupt), VideoWriter(tmp_path / "a.mp4", (96, 64), 25) as writer:
+        writer.write(COLOURS)
+        raise KeyboardInterrupt
+    assert not list(tmp_path.iterdir())
