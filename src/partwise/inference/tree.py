@@ -124,6 +124,23 @@ class Beliefs:
             states[child] = self._conditional(child, states[parent]).argmax()
         return states
 
+    def decode_through(self, part: int, state: int, totals: Sequence[np.ndarray]) -> np.ndarray:
+        """The best pose in which one part has a given state. Needs max, and its `state_totals`."""
+        states = np.full(len(self.tree), -1)
+        states[list(self.tree.roots)] = [self.below[root].argmax() for root in self.tree.roots]
+        states[part] = state
+        while (parent := self.tree.parents[part]) >= 0:
+            only = np.full_like(self.below[part], -np.inf)
+            only.flat[states[part]] = 0
+            message = self._messages[part]
+            others = totals[parent] - np.where(np.isfinite(message), message, 0)
+            states[parent] = (others + self._links[part].send_up(only, False)).argmax()
+            part = parent
+        for parent, child in self.tree.edges:
+            if states[child] < 0:
+                states[child] = self._conditional(child, states[parent]).argmax()
+        return states
+
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """``(count, parts)`` states drawn independently from the posterior. Needs soft."""
         states = np.zeros((count, len(self.tree)), np.int64)

@@ -42,6 +42,10 @@ class Coordinates:
             weights[at] = (weights[at].reshape(-1, len(basis)) @ basis).ravel()
         return weights + self._centre
 
+    def displacement(self, z: np.ndarray) -> np.ndarray:
+        """The change in the weights that z makes: the transpose of `pull_back`."""
+        return self.to_weights(z) - self._centre
+
     def from_weights(self, weights: np.ndarray) -> np.ndarray:
         z = weights - self._centre
         for basis, at in self._bases:
