@@ -1,8 +1,7 @@
 """Training, loading and using a model from Python."""
 
-import os
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 from partwise.data.labels import Labels
 from partwise.data.pose import Pose
@@ -18,11 +17,13 @@ from partwise.model.summary import Summary
 from partwise.recipes.options import Options
 from partwise.recipes.training import fit
 from partwise.storage.model_file import load_model, save_model
-from partwise.tasks import scoring
+from partwise.tasks import predicting, scoring, tracking
+from partwise.tasks.clips import PathLike, gather
 from partwise.tasks.describing import describe_model
+from partwise.tasks.observing import Question
+from partwise.tasks.predicting import Outcome
 from partwise.tasks.remembering import LatestSighting
 
-PathLike = str | os.PathLike[str]
 Pins = Mapping[str, Sequence[float]]
 
 
@@ -65,6 +66,51 @@ class Model:
         """The distribution over one object's poses: marginals, mean, samples, n best, log Z."""
         hints = Hints.named(self.skeleton, pin, hidden)
         return self._latest.of(image).posterior(hints)
+
+    def track(self, video: PathLike, *, smooth: bool = False) -> Iterator[Pose]:
+        """One pose for each frame of a video, page of a stack or image of a folder, streamed.
+
+        ``smooth`` picks among each frame's best poses so that they also move plausibly. A damaged
+        frame gives a pose of NaN, so that pose i is always frame i.
+        """
+        for seen in tracking.track(self.locator, video, Question(1, smooth)):
+            yield seen.poses[0] if seen.poses else tracking.no_pose(self.skeleton)
+
+    def track_all(self, video: PathLike, count: int | None = None) -> Iterator[dict[str, Pose]]:
+        """For each frame, the ``count`` or all objects, smoothed, under names that they keep."""
+        for seen in tracking.track(self.locator, video, Question(count, smooth=True)):
+            yield dict(zip(seen.identities or ["individual1"], seen.poses, strict=False))
+
+    def predict(
+        self,
+        inputs: PathLike | Iterable[PathLike],
+        out: PathLike,
+        *,
+        instances: int | Literal["all"] = 1,
+        smooth: bool = False,
+        overlay: PathLike | None = None,
+        format: str | None = None,
+        images: PathLike | None = None,
+        category: str | None = None,
+        scheduler: str | None = None,
+        progress: Progress = silent,
+    ) -> Outcome:
+        """Write predictions for images, folders, videos and label files, as the command does.
+
+        Unreadable inputs are left out and named in the result's ``skipped``. An interrupted call
+        resumes when it is repeated.
+        """
+        question = Question(None if instances == "all" else instances, smooth)
+        return predicting.predict(
+            self.locator,
+            gather(inputs, images, category),
+            out,
+            question,
+            overlay=overlay,
+            format=format,
+            scheduler=scheduler,
+            progress=progress,
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the model file atomically. It replaces nothing but an earlier model."""

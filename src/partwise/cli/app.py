@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from partwise.cli import convert, evaluate, inspect, train
+from partwise.cli import convert, demo, evaluate, inspect, predict, train
 from partwise.cli.console import BAD_INPUT, Warnings, tell
 from partwise.data.errors import InputError
 
@@ -19,7 +19,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
+    demo.demo,
     train.train,
+    predict.predict,
     evaluate.evaluate,
     convert.convert,
     inspect.inspect,

@@ -20,13 +20,12 @@ def convert(
     category: Category = None,
 ) -> None:
     """Write labels in another tool's format."""
-    from partwise.formats import convert_labels, output_format, read_labels
+    from partwise.formats import convert_labels, output_format
     from partwise.tasks.guarding import require_nothing_lost
 
     output_format(out, format)
-    if out.exists() and not overwrite:
-        new = read_labels(labels, images=images, category=category, partial=True)
-        require_nothing_lost(out, new, images)
+    if not overwrite:
+        require_nothing_lost(out, labels, images, category)
     _, problems = convert_labels(labels, out, images=images, category=category, format=format)
     show(f"Wrote {out}.")
     exit_if_skipped(problems)

@@ -11,7 +11,7 @@ import numpy as np
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.formats import write_labels
-from partwise.media.images import write_image
+from partwise.media.images import read_image, write_image
 
 Size = tuple[int, int]
 
@@ -58,8 +58,6 @@ def write_figures(
     folder: str | os.PathLike[str], count: int, seed: int = 0, *, objects: int = 1
 ) -> Labels:
     """`draw_figures` as image files in ``folder``, with their COCO labels in ``labels.json``."""
-    from partwise.media.images import read_image
-
     labels = draw_figures(count, seed, objects=objects)
     for image in labels:
         path = Path(folder, image.source.name)

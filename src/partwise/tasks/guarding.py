@@ -11,6 +11,7 @@ import numpy as np
 from partwise.data.errors import InputError
 from partwise.data.labels import Labels
 from partwise.formats import read_labels
+from partwise.formats.registry import FORMATS
 
 #: How our own COCO and DeepLabCut predictions begin, which spares reading millions of rows.
 _OUR_PREDICTIONS = re.compile(
@@ -53,7 +54,7 @@ def file_identity(path: Path) -> tuple[int, int] | None:
 
 def require_only_predictions(path: Path) -> None:
     """Refuse to replace anything but an earlier run's predictions."""
-    if _is_blank(path):
+    if _is_blank(path := _occupied(path)):
         return
     if path.is_file() and os.access(path, os.R_OK):
         with path.open("rb") as file:
@@ -65,17 +66,26 @@ def require_only_predictions(path: Path) -> None:
         raise InputError(f"{path} holds {content}. Choose another name, or move it away first.")
 
 
-def require_nothing_lost(path: Path, labels: Labels, images: Path | None) -> None:
-    """Refuse to replace labels, unless their points are just those about to be written."""
-    if _is_blank(path):
+def require_nothing_lost(
+    path: Path, source: Path, images: Path | None, category: str | None
+) -> None:
+    """Refuse to replace labels, unless their points are just those of ``source``."""
+    if _is_blank(path := _occupied(path)):
         return
     present = _labels_at(path, images)
     if present is not None:
+        labels = read_labels(source, images=images, category=category, partial=True)
         old, new = _points(present), _points(labels)
         same = old.shape == new.shape and np.allclose(old, new, 0, _SAME_PLACE)
         if present.predicted or same:
             return
     raise InputError(f"{path} exists and holds other content. Choose another name, or --overwrite.")
+
+
+def _occupied(path: Path) -> Path:
+    """Where the labels of an output lie: a YOLO description writes to the folder beside it."""
+    described = path.suffix.lower() in FORMATS["yolo"].suffixes  # type: ignore[operator]
+    return path.with_name("labels") if described and not path.exists() else path
 
 
 def _is_blank(path: Path) -> bool:

@@ -1,0 +1,128 @@
+"""A user's inputs as runs of pictures that follow one another: a video, a stack, a folder."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource
+from partwise.formats import is_label_file, read_labels
+from partwise.media.folders import find_media, is_video
+from partwise.media.images import page_count
+from partwise.media.video import Video
+from partwise.tasks.guarding import file_identity
+from partwise.tasks.shots import Shot, still_shots, video_shots
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Still pictures in order or, if ``video``, all the frames of its one source."""
+
+    sources: tuple[ImageSource, ...]
+    video: bool = False
+
+    def shots(self, colour: bool, start: int = 0, stop: int | None = None) -> Iterator[Shot]:
+        if self.video:
+            return video_shots(self.sources[0], colour, start, stop)
+        return still_shots(self.sources[start:stop], colour)
+
+    def source(self, number: int) -> ImageSource:
+        """Where picture ``number`` comes from."""
+        if self.video:
+            return ImageSource(self.sources[0].name, self.sources[0].path, number)
+        return self.sources[number]
+
+    def estimated_length(self) -> int:
+        """A video's metadata may be wrong, and gives 0 if it says nothing."""
+        if not self.video:
+            return len(self.sources)
+        with suppress(InputError):
+            return Video(self.sources[0].path or "").estimated_frames or 0
+        return 0
+
+
+@dataclass
+class Gathered:
+    """Clips in the order given, the label files that named some, and what could not be used."""
+
+    clips: list[Clip] = field(default_factory=list)
+    label_files: list[Path] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> Iterator[Path]:
+        """Every file that is read."""
+        yield from self.label_files
+        for clip in self.clips:
+            yield from dict.fromkeys(source.path for source in clip.sources if source.path)
+
+
+def gather(
+    inputs: PathLike | Iterable[PathLike],
+    images: PathLike | None = None,
+    category: str | None = None,
+) -> Gathered:
+    """Images, folders, videos and label files as clips. A picture named twice is taken once."""
+    gathered = Gathered()
+    sources: dict[object, ImageSource] = {}
+    for path in map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
+        try:
+            for source in _sources(path, gathered, images, category):
+                sources.setdefault(picture_key(source), source)
+        except InputError as error:
+            gathered.problems.append(str(error))
+    gathered.clips = clips_of(sources.values())
+    return gathered
+
+
+def clips_of(sources: Iterable[ImageSource]) -> list[Clip]:
+    """Neighbours from one folder, stack or video go together."""
+    runs = (tuple(run) for _, run in groupby(sources, key=_origin))
+    return [Clip(run, _is_whole_video(run[0])) for run in runs]
+
+
+def picture_key(source: ImageSource) -> object:
+    """Equal for two sources that name one picture."""
+    if source.data is not None or source.path is None or file_identity(source.path) is None:
+        return source
+    return source.path.name, file_identity(source.path), source.frame
+
+
+def _sources(
+    path: Path, gathered: Gathered, images: PathLike | None, category: str | None
+) -> list[ImageSource]:
+    if not os.path.exists(path):  # noqa: PTH110  (this form does not raise on a closed folder)
+        raise InputError(f"Cannot find {path}. Check the path.")
+    if is_label_file(path):
+        gathered.label_files.append(path)
+        labels = read_labels(path, images=images, category=category, partial=True)
+        gathered.problems += labels.skipped
+        return [image.source for image in labels]
+    files = find_media(path) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"{path} holds no images or videos. Check the folder.")
+    return [source for file in files for source in _pages(file)]
+
+
+def _pages(file: Path) -> list[ImageSource]:
+    pages = 1
+    with suppress(InputError):  # Reading it will fail again, and be reported in its turn.
+        pages = page_count(file)
+    return [ImageSource(str(file), file, page if pages > 1 else None) for page in range(pages)]
+
+
+def _is_whole_video(source: ImageSource) -> bool:
+    return source.frame is None and source.data is None and is_video(source.path or "")
+
+
+def _origin(source: ImageSource) -> object:
+    if _is_whole_video(source):
+        return source
+    if source.path is None:
+        return None
+    return source.path.parent if source.frame is None else source.path
