@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from partwise.api import Model, evaluate, load, train
+    from partwise.api import Model, audit, evaluate, load, train
     from partwise.data.errors import InputError
     from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
     from partwise.data.pose import Pose
     from partwise.data.skeleton import Skeleton
     from partwise.formats import read_labels, write_labels
+    from partwise.media.images import read_image
 
 __all__ = [
     "ImageSource",
@@ -20,8 +21,10 @@ __all__ = [
     "Model",
     "Pose",
     "Skeleton",
+    "audit",
     "evaluate",
     "load",
+    "read_image",
     "read_labels",
     "train",
     "write_labels",
@@ -30,6 +33,7 @@ __all__ = [
 #: Names are imported when first used, so that the command line starts without NumPy or Numba.
 _HOMES = {
     "InputError": "data.errors",
+    "read_image": "media.images",
     "Pose": "data.pose",
     "Skeleton": "data.skeleton",
     **dict.fromkeys(("ImageSource", "Instance", "LabelledImage", "Labels"), "data.labels"),

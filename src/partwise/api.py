@@ -1,6 +1,8 @@
 """Training, loading and using a model from Python."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, Literal
 
 from partwise.data.labels import Labels
@@ -17,8 +19,11 @@ from partwise.model.summary import Summary
 from partwise.recipes.options import Options
 from partwise.recipes.training import fit
 from partwise.storage.model_file import load_model, save_model
-from partwise.tasks import predicting, scoring, tracking
+from partwise.tasks import auditing, predicting, scoring, suggesting, tracking
+from partwise.tasks.auditing import Suspect
 from partwise.tasks.clips import PathLike, gather
+from partwise.tasks.cluster import cluster
+from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS, SUGGESTIONS
 from partwise.tasks.describing import describe_model
 from partwise.tasks.observing import Question
 from partwise.tasks.predicting import Outcome
@@ -112,6 +117,38 @@ class Model:
             progress=progress,
         )
 
+    def suggest(
+        self,
+        inputs: PathLike | Iterable[PathLike],
+        count: int = SUGGESTIONS,
+        *,
+        out: PathLike | None = None,
+        labels: Labels | PathLike | None = None,
+        format: str | None = None,
+        images: PathLike | None = None,
+        category: str | None = None,
+        progress: Progress = silent,
+    ) -> Labels:
+        """The pictures most worth labelling next, with predictions, the most useful first.
+
+        ``labels`` are those made so far, whose pictures are avoided. With ``out``, the pictures are
+        saved in that folder with a label file: in ``format``, else that of ``labels``, else COCO.
+        """
+        if not (labels is None or isinstance(labels, Labels)):
+            labels = read_labels(labels, images=images, category=category)
+        format = format or suggesting.format_like(labels)
+        if out is not None:
+            suggesting.suggestion_file(Path(out), format)
+        gathered = gather(inputs, images, category)
+        done = [image.source for image in labels.labelled()] if labels else []
+        chosen = suggesting.suggest(
+            self.locator, gathered.clips, count, labelled=done, progress=progress
+        )
+        chosen.skipped = (*gathered.problems, *chosen.skipped)
+        if out is not None:
+            chosen.path = suggesting.write_suggestions(chosen, Path(out), format)
+        return chosen
+
     def save(self, path: PathLike) -> None:
         """Write the model file atomically. It replaces nothing but an earlier model."""
         save_model(self.locator, path)
@@ -120,13 +157,20 @@ class Model:
         return describe_model(self.locator)
 
 
-def train(labels: Labels | PathLike, *, progress: Progress = silent, **options: Any) -> Model:
+def train(
+    labels: Labels | PathLike,
+    *,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Model:
     """Learn a model from labels or a label file. The same labels and options give the same one.
 
     ``options`` are the fields of `partwise.recipes.options.Options`, such as ``recipe``,
-    ``learner``, ``first`` and ``seed``.
+    ``learner``, ``first`` and ``seed``. ``scheduler`` is the address of a Dask scheduler.
     """
-    return Model(fit(_as_labels(labels), Options(**options), progress))
+    with nullcontext() if scheduler is None else cluster(scheduler) as mapper:
+        return Model(fit(_as_labels(labels), Options(**options), progress, mapper))
 
 
 def load(path: PathLike) -> Model:
@@ -134,9 +178,35 @@ def load(path: PathLike) -> Model:
     return Model(load_model(path))
 
 
-def evaluate(model: Model, labels: Labels | PathLike, *, progress: Progress = silent) -> Evaluation:
-    """The model's errors on labels, overall and by point."""
-    return scoring.evaluate(model.locator, _as_labels(labels), progress)
+def evaluate(
+    model: Model,
+    labels: Labels | PathLike,
+    *,
+    report: PathLike | None = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    """The model's errors on labels, overall and by point. ``report`` is an HTML page to write."""
+    labels = _as_labels(labels)
+    if report is None:
+        return scoring.evaluate(model.locator, labels, progress)
+    from partwise.tasks.report.page import require_report_name, write_report
+
+    require_report_name(report)
+    evaluation = scoring.evaluate(model.locator, labels, progress)
+    write_report(report, model.locator, evaluation, labels.path.name if labels.path else "Labels")
+    return evaluation
+
+
+def audit(
+    labels: Labels | PathLike,
+    *,
+    folds: int = AUDIT_FOLDS,
+    effort: float = AUDIT_EFFORT,
+    progress: Progress = silent,
+    **options: Any,
+) -> list[Suspect]:
+    """Likely mistakes in labels, worst first, from ``folds`` models trained with ``options``."""
+    return auditing.audit(_as_labels(labels), Options(effort=effort, **options), folds, progress)
 
 
 def _as_labels(labels: Labels | PathLike) -> Labels:

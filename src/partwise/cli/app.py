@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from partwise.cli import convert, demo, evaluate, inspect, predict, train
+from partwise.cli import audit, convert, demo, evaluate, inspect, predict, suggest, train
 from partwise.cli.console import BAD_INPUT, Warnings, tell
 from partwise.data.errors import InputError
 
@@ -25,6 +25,8 @@ for command in (
     evaluate.evaluate,
     convert.convert,
     inspect.inspect,
+    suggest.suggest,
+    audit.audit,
 ):
     app.command()(command)
 

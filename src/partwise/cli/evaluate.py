@@ -1,12 +1,20 @@
 """partwise evaluate"""
 
-from partwise.cli.console import progress_bars, show, show_json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from partwise.cli.console import progress_bars, show, show_json, tell
 from partwise.cli.shared import AsJson, Category, Images, LabelFile, ModelFile
 
 
 def evaluate(
     model: ModelFile,
     labels: LabelFile,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a page of charts and pictures.")
+    ] = None,
     images: Images = None,
     category: Category = None,
     as_json: AsJson = False,
@@ -17,8 +25,10 @@ def evaluate(
 
     loaded, truth = api.load(model), read_labels(labels, images=images, category=category)
     with progress_bars() as progress:
-        evaluation = api.evaluate(loaded, truth, progress=progress)
+        evaluation = api.evaluate(loaded, truth, report=report, progress=progress)
     if as_json:
         show_json(evaluation.as_dict())
     else:
         show(evaluation)
+    if report is not None:
+        tell(f"Wrote {report}.")

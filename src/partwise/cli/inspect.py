@@ -24,6 +24,7 @@ def inspect(
     from partwise.storage.model_file import SUFFIX, is_model_file, load_model
     from partwise.tasks import describing
 
+    skipped: tuple[str, ...] = ()
     if file.suffix.lower() == SUFFIX or is_model_file(file):
         locator = load_model(file)
         if plot is not None:
@@ -31,11 +32,7 @@ def inspect(
             from partwise.tasks.portrait import draw_model
 
             save_figure(draw_model(locator), plot)
-        facts, text, skipped = (
-            describing.model_facts(locator),
-            describing.describe_model(locator),
-            (),
-        )
+        facts, text = describing.model_facts(locator), describing.describe_model(locator)
     elif plot is not None:
         raise InputError(f"--plot draws a model, and {file} is not one. Leave the option out.")
     else:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from partwise.cli.console import progress_bars, show, show_json
-from partwise.cli.shared import AsJson, Category, Images, LabelFile, Seed
+from partwise.cli.shared import AsJson, Category, Images, LabelFile, Scheduler, Seed
 from partwise.data.errors import InputError
 from partwise.recipes.options import FeatureChoice, Learner, Missing, Options, Recipe
 
@@ -40,6 +40,7 @@ def train(
     accept_predictions: Annotated[
         bool, Option("--accept-predictions", help="Allow labels that a model made.")
     ] = False,
+    scheduler: Scheduler = None,
     images: Images = None,
     category: Category = None,
     as_json: AsJson = False,
@@ -58,6 +59,7 @@ def train(
     with progress_bars() as progress:
         model = api.train(
             examples,
+            scheduler=scheduler,
             progress=progress,
             recipe=recipe,
             learner=learner,

@@ -1,11 +1,15 @@
 """One object as a model found it."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from partwise.data.labels import Instance
 from partwise.data.skeleton import Skeleton
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: A point is right when it lies within this share of the object's size of the truth.
 TOLERANCE = 0.05
@@ -42,6 +46,21 @@ class Pose:
     def as_instance(self, identity: str | None = None) -> Instance:
         """This pose as a label file holds it."""
         return Instance(self.xy, self.visible, None, identity, self.score, self.confidence)
+
+    def plot(
+        self, ax: "Axes | None" = None, image: np.ndarray | None = None, *, names: bool = True
+    ) -> "Axes":
+        """Draw the points and their 95% ellipses on a Matplotlib axis, over ``image`` if given."""
+        from partwise.data.drawing import draw_pose, image_axes
+
+        ax = image_axes(ax, image)
+        draw_pose(ax, self, names)
+        return ax
+
+    def _repr_html_(self) -> str:
+        from partwise.data.drawing import pose_html
+
+        return pose_html(self)
 
 
 def object_size(xy: np.ndarray, image_size: tuple[int, int]) -> float:

@@ -1,6 +1,7 @@
 """The distribution over one object's poses."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from partwise.data.skeleton import Skeleton
 from partwise.model.alternatives import distinct_poses
 from partwise.model.finding import Finding, find
 from partwise.model.stage import Cloud
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Posterior:
@@ -57,3 +61,21 @@ class Posterior:
         poses = distinct_poses(self._finding, count, max(radius, self.stride), np.inf)
         scores = np.array([pose.score for pose in poses]) * len(self._beliefs.tree)
         return np.array([pose.xy for pose in poses]), scores - self.log_z
+
+    def plot(
+        self, ax: "Axes | None" = None, image: np.ndarray | None = None, *, names: bool = True
+    ) -> "Axes":
+        """Draw the marginals on a Matplotlib axis, over ``image`` if given."""
+        from partwise.data.drawing import image_axes
+        from partwise.model.drawing import draw_marginals
+
+        ax = image_axes(ax, image)
+        draw_marginals(ax, self, names)
+        return ax
+
+    def _repr_png_(self) -> bytes:
+        from partwise.data.drawing import Figure, png_of
+
+        figure = Figure()
+        self.plot(figure.subplots())
+        return png_of(figure)

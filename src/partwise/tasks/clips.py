@@ -10,6 +10,7 @@ from pathlib import Path
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource
 from partwise.formats import is_label_file, read_labels
+from partwise.formats.jobs import first_of
 from partwise.media.folders import find_media, is_video
 from partwise.media.images import page_count
 from partwise.media.video import Video
@@ -76,6 +77,8 @@ def gather(
                 sources.setdefault(picture_key(source), source)
         except InputError as error:
             gathered.problems.append(str(error))
+    if not sources:
+        raise first_of(gathered.problems or ["The inputs name no pictures. Give some images."])
     gathered.clips = clips_of(sources.values())
     return gathered
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import zip_longest
 from pathlib import Path
 
 import cv2
@@ -30,7 +31,7 @@ def draw_poses(
     canvas = rgb.copy()
     unit = max(max(rgb.shape[:2]) / 640, 0.8)
     line, fine = max(round(unit), 1), 2**_SUBPIXEL_BITS
-    for pose, identity in zip(poses, identities or [None] * len(poses), strict=True):
+    for pose, identity in zip_longest(poses, identities or ()):
         placed = np.isfinite(pose.xy).all(axis=1)
         points = np.rint(np.nan_to_num(pose.xy) * fine).astype(int).tolist()
         sure = placed & (pose.confidence >= _SURE)

@@ -6,10 +6,12 @@ a resumed run and a whole one give the same files.
 
 import hashlib
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
+from itertools import zip_longest
 from pathlib import Path
 
 from partwise.data.labels import LabelledImage
@@ -21,6 +23,7 @@ from partwise.model.locator import Locator
 from partwise.storage.model_file import fingerprint
 from partwise.tasks import overlays
 from partwise.tasks.clips import Clip, Gathered, PathLike
+from partwise.tasks.cluster import cluster, observe_on_cluster
 from partwise.tasks.destinations import TIMES_HEADER, Destinations, plan_destinations
 from partwise.tasks.journal import Journal, open_journal
 from partwise.tasks.observing import Observation, Question, observe_clips
@@ -28,6 +31,8 @@ from partwise.tasks.remembering import file_stamp
 from partwise.tasks.tracking import followed
 
 log = logging.getLogger(__name__)
+
+Observer = Callable[[Locator, Question, list[tuple[Clip, int]]], Iterator[tuple[int, Observation]]]
 
 
 @dataclass
@@ -66,8 +71,6 @@ def predict(
 ) -> Outcome:
     """Write predictions for every picture that can be read. If none can, raise ``InputError``."""
     out, format = Path(out), output_format(out, format)
-    if not gathered.clips:
-        raise first_of(gathered.problems or ["There is nothing to predict. Give some images."])
     plan = plan_destinations(gathered, out, Path(overlay) if overlay else None)
     if question.instances is None and locator.calibration.threshold is None:
         log.warning("The model had too few labels to learn what is no object, so it finds one.")
@@ -77,7 +80,10 @@ def predict(
         journal = stack.enter_context(open_journal(out, digest, locator.skeleton))
         run = _Run(locator, gathered.clips, question, journal, plan, format)
         run.outcome.skipped += gathered.problems
-        run.observe(mapper, scheduler, progress)
+        observer: Observer = partial(observe_clips, mapper=mapper)
+        if scheduler is not None:
+            observer = partial(observe_on_cluster, mapper=stack.enter_context(cluster(scheduler)))
+        run.observe(observer, progress)
         run.draw(mapper, progress)
     if not run.outcome.pictures:
         raise first_of(run.outcome.skipped)
@@ -94,7 +100,7 @@ class _Run:
     format: str
     outcome: Outcome = field(default_factory=Outcome)
 
-    def observe(self, mapper: Mapper, scheduler: str | None, progress: Progress) -> None:
+    def observe(self, observer: Observer, progress: Progress) -> None:
         """Fill the journal, and write each file of results as soon as its clips are there."""
         journal = self.journal
         done = self.outcome.resumed = sum(journal.counts.values())
@@ -103,14 +109,8 @@ class _Run:
         total = sum(clip.estimated_length() for clip in self.clips)
         left = [number for number in range(len(self.clips)) if number not in journal.finished]
         starts = [(self.clips[number], journal.counts.get(number, 0)) for number in left]
-        if scheduler is None:
-            stream = observe_clips(self.locator, self.question, starts, mapper)
-        else:
-            from partwise.tasks.cluster import observe_on_cluster
-
-            stream = observe_on_cluster(self.locator, self.question, starts, scheduler)
         unwritten, current = dict(self.plan.results), 0
-        for place, seen in stream:
+        for place, seen in observer(self.locator, self.question, starts):
             if place > current:
                 self._finish(left[current:place], unwritten)
                 current = place
@@ -167,8 +167,8 @@ class _Run:
         """Of the failures, only a damaged frame has a row, so that row i is frame i."""
         for index, seen in enumerate(self._results(number)):
             if seen.problem is None or seen.time is not None:
-                names = seen.identities or [None] * len(seen.poses)
-                instances = [p.as_instance(n) for p, n in zip(seen.poses, names, strict=True)]
+                named = zip_longest(seen.poses, seen.identities or ())
+                instances = [pose.as_instance(name) for pose, name in named]
                 self.outcome.pictures += seen.problem is None
                 self.outcome.objects += len(instances)
                 yield LabelledImage(self.clips[number].source(index), instances, seen.size)

@@ -1,0 +1,50 @@
+"""partwise audit"""
+
+from typing import Annotated
+
+from typer import Option
+
+from partwise.cli.console import progress_bars, show, show_json
+from partwise.cli.shared import AsJson, Category, Images, LabelFile, Seed
+from partwise.recipes.options import FeatureChoice, Missing, Options
+from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS
+
+
+def audit(
+    labels: LabelFile,
+    folds: Annotated[
+        int, Option(metavar="N", help="Models to train, each without one share of the images.")
+    ] = AUDIT_FOLDS,
+    effort: Annotated[
+        float, Option(metavar="X", help="Each model's training time, against the usual.")
+    ] = AUDIT_EFFORT,
+    features: Annotated[FeatureChoice, Option(help="As for train.")] = Options.features,
+    missing: Annotated[Missing, Option(help="As for train.")] = Options.missing,
+    seed: Seed = Options.seed,
+    images: Images = None,
+    category: Category = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find swapped points, misplaced points and duplicate images."""
+    from partwise import api
+    from partwise.formats import read_labels
+    from partwise.tasks.describing import counted
+
+    examples = read_labels(labels, images=images, category=category)
+    with progress_bars() as progress:
+        suspects = api.audit(
+            examples,
+            folds=folds,
+            effort=effort,
+            features=features,
+            missing=missing,
+            seed=seed,
+            progress=progress,
+        )
+    if as_json:
+        show_json({"suspects": [suspect.as_dict() for suspect in suspects]})
+        return
+    checked = f"{counted(len(suspects), 'suspect')} in {counted(len(examples.labelled()), 'image')}"
+    show(f"{checked}, the worst first:" if suspects else f"{checked}.")
+    for suspect in suspects:
+        show(f"{suspect.score:5.1f}  {suspect}")

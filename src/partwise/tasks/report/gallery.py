@@ -1,0 +1,70 @@
+"""One object as SVG: its crop of the picture under its labels, prediction and uncertainty."""
+
+from html import escape
+
+import cv2
+import numpy as np
+from matplotlib.colors import to_hex
+
+from partwise.data.drawing import data_url, ellipse_of
+from partwise.data.palette import colour
+from partwise.data.transforms import View
+from partwise.evaluation.measures import Match
+from partwise.features.picture import Picture
+from partwise.media.images import read_image
+
+_SIDE = 480
+
+
+def card(match: Match, names: tuple[str, ...]) -> str:
+    """A ``<figure>`` whose points give their name, error and confidence under the pointer."""
+    view = _view(match)
+    pixels = Picture(read_image(match.image.source, colour=True)).draw(view)
+    encoded = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+    left, top = view.from_image(np.array([-0.5, -0.5]))
+    width, height = view.zoom * np.array(match.size)
+    # The view repeats the picture's border, which an inner drawing of the picture's size cuts off.
+    frame = f"{left:.1f} {top:.1f} {width:.1f} {height:.1f}"
+    marks = "".join(_point(match, view, point, name) for point, name in enumerate(names))
+    worst = int(np.nanargmax(match.errors))
+    note = f"mean {match.mean_error:.1f} px; worst {names[worst]}, {match.errors[worst]:.1f} px"
+    return (
+        f'<figure><svg viewBox="-0.5 -0.5 {_SIDE} {_SIDE}" role="img">'
+        f'<svg x="{left:.1f}" y="{top:.1f}" width="{width:.1f}" height="{height:.1f}" '
+        f'viewBox="{frame}"><image x="-0.5" y="-0.5" width="{_SIDE}" height="{_SIDE}" '
+        f'href="{data_url(encoded, "jpeg")}"/></svg>{marks}</svg>'
+        f"<figcaption><b>{escape(str(match.image.source))}</b><br>"
+        f"{escape(note if match.pose else 'no object was found for this label')}"
+        "</figcaption></figure>"
+    )
+
+
+def _view(match: Match) -> View:
+    points = np.vstack([match.truth.xy, *([match.pose.xy] if match.pose else [])])
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+    side = max(1.35 * (high - low).max(), min(match.size) / 4)
+    return View.around((low + high) / 2, np.eye(2) * _SIDE / side, (_SIDE, _SIDE))
+
+
+def _point(match: Match, view: View, point: int, name: str) -> str:
+    pose, radius = match.pose, 4.5 if len(match.errors) < 30 else 2.5
+    shapes, facts = [], [name]
+    tx, ty = view.from_image(match.truth.xy[point])
+    if labelled := match.truth.located[point]:
+        arm = 1.5 * radius
+        cross = f"M{tx - arm:.1f} {ty:.1f}h{2 * arm}M{tx:.1f} {ty - arm:.1f}v{2 * arm}"
+        shapes.append(f'<path class="halo" d="{cross}"/><path class="truth" d="{cross}"/>')
+        facts.append(f"off by {match.errors[point]:.1f} px")
+    if pose is not None and np.isfinite(pose.xy[point]).all() and (labelled or pose.visible[point]):
+        x, y = view.from_image(pose.xy[point])
+        major, minor, angle = ellipse_of(pose.covariance[point] * view.zoom**2)
+        if labelled:
+            shapes.append(f'<path d="M{tx:.1f} {ty:.1f}L{x:.1f} {y:.1f}"/>')
+        shapes.append(
+            f'<ellipse rx="{major:.1f}" ry="{minor:.1f}" '
+            f'transform="translate({x:.1f} {y:.1f}) rotate({angle:.0f})"/>'
+            f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}"/>'
+        )
+        facts.append(f"confidence {pose.confidence[point]:.2f}")
+    title = f"<title>{escape(', '.join(facts))}</title>"
+    return f'<g color="{to_hex(colour(point))}">{title}{"".join(shapes)}</g>'

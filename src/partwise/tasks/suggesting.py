@@ -1,0 +1,178 @@
+"""Choosing the pictures most worth labelling next: uncertain, typical and unlike each other."""
+
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource, LabelledImage, Labels
+from partwise.data.pose import Pose, object_size
+from partwise.data.progress import Progress, silent
+from partwise.data.transforms import View
+from partwise.data.workers import threads
+from partwise.features.picture import Picture
+from partwise.formats import WRITABLE_FORMATS, output_format, write_labels
+from partwise.formats.detection import detect
+from partwise.formats.jobs import first_of
+from partwise.formats.placing import copied
+from partwise.formats.registry import FORMATS
+from partwise.model.locator import Locator
+from partwise.tasks.clips import Clip, clips_of, picture_key
+from partwise.tasks.shots import Shot
+
+log = logging.getLogger(__name__)
+
+#: Longer inputs are sampled evenly down to this many pictures, or to five per suggestion.
+POOL = 2000
+MOST_SUGGESTIONS = 1000
+
+_CROP = 12
+#: Even a picture that the model is sure of teaches a little, so variety decides among such.
+_LEAST_DOUBT = 0.02
+
+
+class _Candidate(NamedTuple):
+    image: LabelledImage
+    doubt: float
+    shape: np.ndarray
+    look: np.ndarray
+
+
+def suggest(
+    locator: Locator,
+    clips: Sequence[Clip],
+    count: int,
+    *,
+    labelled: Collection[ImageSource] = (),
+    progress: Progress = silent,
+) -> Labels:
+    """Up to ``count`` pictures with their predictions, the most useful first.
+
+    Pictures in ``labelled`` are never chosen, and those that resemble them are less likely to be.
+    Unreadable ones are named in the result's ``skipped``. `clips_of` makes clips from sources.
+    """
+    if not 1 <= count <= MOST_SUGGESTIONS:
+        raise InputError(f"Cannot suggest {count} pictures. Ask for 1 to {MOST_SUGGESTIONS:,}.")
+    done = set(map(picture_key, labelled))
+    lengths = sum(clip.estimated_length() for clip in clips)
+    step = max(-(-lengths // max(POOL, 5 * count)), 1)
+    known = list(labelled)[:: max(len(labelled) // POOL, 1)]
+    pool = (s for s in _sampled(clips, locator.colour, step) if picture_key(s.source) not in done)
+    total = lengths / step + len(known)
+    with threads() as mapper:
+        results: tuple[list[_Candidate | str], ...] = [], []
+        both = pool, _sampled(clips_of(known), locator.colour, 1)
+        for some, shots in zip(results, both, strict=True):
+            for result in mapper(partial(_candidate, locator), shots):
+                some.append(result)
+                progress("Looking", looked := sum(map(len, results)), max(total, looked))
+    fresh, old = ([one for one in some if isinstance(one, _Candidate)] for some in results)
+    problems = [one for one in results[0] if isinstance(one, str)]
+    if not fresh:
+        raise first_of(problems or ["There is no unlabelled picture to suggest. Give more."])
+    doubts = np.array([one.doubt for one in fresh])
+    chosen = choose(_distances([*fresh, *old])[:, : len(fresh)], doubts, count)
+    if len(chosen) < count:
+        log.warning("There are only %d different pictures to suggest.", len(chosen))
+    images = [fresh[index].image for index in chosen]
+    return Labels(locator.skeleton, images, predicted=True, skipped=tuple(problems))
+
+
+def choose(distances: np.ndarray, doubts: np.ndarray, count: int) -> list[int]:
+    """Greedily lower the sum of each picture's doubt times its distance to the nearest label.
+
+    Unlike taking the most doubtful, this favours a picture that stands for many doubtful ones,
+    and gains nothing from a second that looks the same.
+
+    Parameters
+    ----------
+    distances : (candidates + labelled, candidates) array
+    doubts : (candidates,) array
+    """
+    among, to_labelled = distances[: len(doubts)], distances[len(doubts) :]
+    nearest = to_labelled.min(axis=0, initial=among.max() + 1e-3)
+    chosen: list[int] = []
+    # Gains only ever fall, so a stale one is an upper bound and few need computing again.
+    gains = np.maximum(nearest - among, 0) @ doubts
+    while len(chosen) < count:
+        best = int(gains.argmax())
+        gains[best] = gain = np.maximum(nearest - among[best], 0) @ doubts
+        if gain >= gains.max():
+            if gain <= 0:
+                break
+            chosen.append(best)
+            nearest = np.minimum(nearest, among[best])
+    return chosen
+
+
+def format_like(labels: Labels | None) -> str:
+    """The format of the labels so far if it can be written, and else COCO."""
+    found = detect(labels.path)[0] if labels is not None and labels.path is not None else None
+    return found if found in WRITABLE_FORMATS else "coco"
+
+
+def suggestion_file(folder: Path, format: str = "coco") -> Path:
+    """The label file that `write_suggestions` would make. It must not exist yet."""
+    format = output_format(folder, format)
+    suffix = (FORMATS[format].suffixes or (".tsv",))[0]
+    # DeepLabCut's tool for refining labels looks for this name.
+    path = folder / f"{'machinelabels-iter0' if format == 'deeplabcut' else 'suggested'}{suffix}"
+    made = [path, path.with_suffix(".h5"), *[folder / "labels"] * (format == "yolo")]
+    if taken := [one for one in made if one.exists()]:
+        raise InputError(f"{taken[0]} exists and may have been corrected. Choose a new folder.")
+    return path
+
+
+def write_suggestions(suggestions: Labels, folder: Path, format: str = "coco") -> Path:
+    """Save the pictures in ``folder`` with a file of their predictions, and return its path."""
+    path = suggestion_file(folder, format)
+    format = output_format(path, format)
+    if not FORMATS[format].folder:
+        suggestions = replace(suggestions, images=copied(suggestions.images, folder))
+    write_labels(suggestions, path, format=format)
+    if format == "deeplabcut" and find_spec("tables") and find_spec("pandas"):
+        write_labels(suggestions, path.with_suffix(".h5"))
+    return path
+
+
+def _sampled(clips: Sequence[Clip], colour: bool, step: int) -> Iterator[Shot]:
+    return islice((shot for clip in clips for shot in clip.shots(colour)), 0, None, step)
+
+
+def _candidate(locator: Locator, shot: Shot) -> _Candidate | str:
+    try:
+        sighting = locator.look(shot.read())
+    except InputError as error:
+        return str(error)
+    pose, picture = sighting.best(), sighting.picture
+    several = locator.summary.objects > locator.summary.images
+    poses = (sighting.objects() if several else []) or [pose]
+    image = LabelledImage(shot.source, [one.as_instance() for one in poses], picture.size)
+    # A point that is surely hidden has no confidence, but leaves nothing in doubt.
+    shown = pose.confidence[pose.visible] if pose.visible.any() else pose.confidence
+    doubt = _LEAST_DOUBT + 1 - float(shown.mean())
+    return _Candidate(image, doubt, (pose.xy - pose.xy.mean(axis=0)).ravel(), _crop(picture, pose))
+
+
+def _crop(picture: Picture, pose: Pose) -> np.ndarray:
+    zoom = _CROP / max(1.4 * object_size(pose.xy, picture.size), _CROP)
+    centre = (pose.xy.min(axis=0) + pose.xy.max(axis=0)) / 2
+    return picture.draw(View.around(centre, zoom * np.eye(2), (_CROP, _CROP))).ravel()
+
+
+def _distances(candidates: Sequence[_Candidate]) -> np.ndarray:
+    """Between all pairs, with the pose's shape and the object's look counting equally."""
+    from scipy.spatial.distance import pdist, squareform
+
+    blocks = [
+        np.array([getattr(one, key) for one in candidates], float) for key in ("shape", "look")
+    ]
+    scaled = np.hstack([block / (np.sqrt(block.var(axis=0).sum()) or 1) for block in blocks])
+    return squareform(pdist(scaled).astype(np.float32))
