@@ -8,84 +8,129 @@ from partwise.inference.semiring import f32, log32
 
 #: In grey levels. A bar is often no lighter or darker than both its flanks, and log 0 is no use.
 FAINT = 4.0
+#: Pixels between samples along a bar, where little changes; across it every pixel counts.
+_ALONG = 2
+_NARROWEST_FLANK = 3
+#: Brightness, red less green, and yellow less blue. Colour varies less, so it is amplified.
+_OPPONENTS = np.array([[0.299, 0.587, 0.114], [2, -2, 0], [1, 1, -2]])
 
 
 def bar_responses(pixels: np.ndarray, boxes: np.ndarray, angles: int, stride: int) -> np.ndarray:
     """``log(1 + bar / FAINT)`` for each box, as ``[box, angle, row, column]`` float32.
 
-    With L and R the box's mean less that of the equal box on its left and its right,
-    ``bar = max(0, min(L, R), min(-L, -R))``: equation (24) in both polarities. Colour pixels
-    give their strongest channel's. Beyond the view lies its mean colour.
+    With L and R a box's mean less that of the flank on its left and its right,
+    ``bar = max(0, min(L, R), min(-L, -R))``: equation (24) in both polarities. Colour channels'
+    bars add in quadrature. A cell takes the best bar within half a stride to either side, so
+    that a thin one cannot fall between cells. Beyond the view lies its mean colour.
 
     Parameters
     ----------
-    boxes : (n, 3) array
-        Each rectangle's length, width, and sideways shift in pixels. It starts at a cell's centre and runs at the angle
-        ``2 pi t / angles`` from x towards y.
+    boxes : (n, 2) array
+        Each rectangle's length and width in pixels. It starts at a cell's centre and runs at the
+        angle ``2 pi t / angles`` from x towards y. Its flanks are half as wide.
     """
     height, width = pixels.shape[:2]
-    channels = pixels.size // (height * width)
-    mean = np.round(cv2.mean(pixels)).astype(np.int32)
+    planes = _centred(pixels)
     responses = np.empty((len(boxes), angles, height // stride, width // stride), np.float32)
     corners = np.array([[0, width - 1, 0, width - 1], [0, 0, height - 1, height - 1]])
+    sizes = np.maximum(np.round(np.divide(boxes, [2 * _ALONG, 1])), 1).astype(np.int64)
     for t in range(angles):
         cos, sin = np.cos(2 * np.pi * t / angles), np.sin(2 * np.pi * t / angles)
-        turn = np.array([[cos, sin], [-sin, cos]])
+        turn = np.array([[-sin, cos], [cos / _ALONG, sin / _ALONG]])
         turned = turn @ corners
-        matrix = np.column_stack([turn, -turned.min(axis=1)])
-        size = np.ceil(np.ptp(turned, axis=1)).astype(int) + 1
-        level = cv2.warpAffine(pixels, matrix, size.tolist(), borderValue=mean.tolist())
-        sums = _integral(level.reshape(size[1], size[0], channels), mean)
-        _respond(sums, matrix, np.asarray(boxes, float), stride, responses, t)
+        low, high = turned.min(axis=1), turned.max(axis=1)
+        matrix, size = np.column_stack([turn, -low]), [int(side) + 2 for side in high - low]
+        upright = cv2.warpAffine(planes, matrix, size, borderValue=(128,) * 4)
+        _respond(upright.reshape(size[1], size[0], -1), matrix, sizes, stride, responses, t)
     return responses
 
 
+def _centred(pixels: np.ndarray) -> np.ndarray:
+    """uint8 brightness, and any colour, at half contrast about a mean of 128."""
+    if pixels.ndim == 2:
+        return cv2.addWeighted(pixels, 0.5, pixels, 0, 128 - cv2.mean(pixels)[0] / 2)
+    mix = _OPPONENTS / 2
+    return cv2.transform(pixels, np.column_stack([mix, 128 - mix @ cv2.mean(pixels)[:3]]))
+
+
 @kernel
-def _integral(pixels: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """The sums of ``pixels - mean`` above and to the left of each pixel corner."""
-    rows, columns, channels = pixels.shape
-    sums = np.zeros((rows + 1, columns + 1, channels), np.int32)
-    for y in range(rows):
-        for c in range(channels):
+def _integral(pixels: np.ndarray, margin: int) -> np.ndarray:
+    """``[band, channel, margin + x]``: sums of ``pixels - 128`` above a pair of rows, left of x.
+
+    They may wrap around, which leaves their differences right.
+    """
+    height, width, channels = pixels.shape
+    bands = (height + 1) // 2
+    sums = np.zeros((bands + 1, channels, width + 2 * margin), np.int32)
+    for band in range(bands):
+        upper, lower = pixels[2 * band], pixels[min(2 * band + 1, height - 1)]
+        for channel in range(channels):
+            above, line = sums[band, channel, margin + 1 :], sums[band + 1, channel, margin + 1 :]
             running = 0
-            for x in range(columns):
-                running += pixels[y, x, c] - mean[c]
-                sums[y + 1, x + 1, c] = sums[y, x + 1, c] + running
+            for x in range(width):
+                running += np.int64(upper[x, channel]) + np.int64(lower[x, channel]) - 256
+                line[x] = above[x] + running
+            line[width:] = line[width - 1]
     return sums
 
 
 @kernel
 def _respond(
-    sums: np.ndarray, matrix: np.ndarray, boxes: np.ndarray, stride: int, out: np.ndarray, t: int
+    pixels: np.ndarray, matrix: np.ndarray, sizes: np.ndarray, stride: int, out: np.ndarray, t: int
 ) -> None:
-    """Fill ``out[:, t]`` from the integral of a view that ``matrix`` turned to lie along x."""
-    height, width, channels = sums.shape
+    """Fill ``out[:, t]`` from a view that ``matrix`` turned so that bars run down it."""
     _, _, rows, columns = out.shape
-    flat = sums.reshape(-1)
-    for box in range(len(boxes)):
-        length, wide = max(round(boxes[box, 0]), 1), max(round(boxes[box, 1]), 1)
-        plane = out[box, t]
-        for row in range(rows):
-            y = row * stride + (stride - 1) / 2
-            for column in range(columns):
-                x = column * stride + (stride - 1) / 2
-                u = int(np.floor(matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] + 1))
-                v = matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] + boxes[box, 2]
-                side = int(np.floor(v + 1 - 1.5 * wide))
-                start = np.uint64(min(max(u, 0), width - 1) * channels)
-                end = np.uint64(min(max(u + length, 0), width - 1) * channels)
-                a = np.uint64(min(max(side, 0), height - 1) * width * channels)
-                b = np.uint64(min(max(side + wide, 0), height - 1) * width * channels)
-                c = np.uint64(min(max(side + 2 * wide, 0), height - 1) * width * channels)
-                d = np.uint64(min(max(side + 3 * wide, 0), height - 1) * width * channels)
-                bar = 0
-                for channel in range(np.uint64(channels)):
-                    near, far = start + channel, end + channel
-                    to_a, to_b = flat[a + far] - flat[a + near], flat[b + far] - flat[b + near]
-                    to_c, to_d = flat[c + far] - flat[c + near], flat[d + far] - flat[d + near]
-                    left, right = (to_c - to_b) - (to_b - to_a), (to_c - to_b) - (to_d - to_c)
-                    bar = max(bar, min(left, right), -max(left, right))
-                plane[row, column] = bar
-        values, scale = plane.reshape(-1), f32(1 / (length * wide * FAINT))
+    slack = stride // 2
+    margin = sizes[:, 1].max() + _NARROWEST_FLANK + slack + 2
+    sums = _integral(pixels, margin)
+    bands, channels, span = sums.shape
+    cells = np.empty(rows * columns, np.uint32)
+    for row in range(rows):
+        y = row * stride + (stride - 1) / 2
+        for column in range(columns):
+            x = column * stride + (stride - 1) / 2
+            across = int(matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] + 0.5)
+            band = int((matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] + 0.5) / 2 + 0.5)
+            cells[row * columns + column] = min(band, bands - 1) * channels * span + across
+
+    # One long vector per box, rather than a short one per band and channel, vectorises well.
+    flat, pitch = sums.reshape(-1), channels * span
+    strips = np.zeros(len(flat) + 3 * margin, np.int32)
+    bars = np.zeros(len(flat) + span, np.float32)
+    for box in range(len(sizes)):
+        length, wide = sizes[box]
+        for band in range(bands):
+            near, far = flat[band * pitch :], flat[min(band + length, bands - 1) * pitch :]
+            strip = strips[band * pitch :]
+            for i in range(pitch):
+                strip[i] = far[i] - near[i]
+        flank = max((wide + 1) // 2, min(wide, _NARROWEST_FLANK))
+        _square_bars(strips[margin - slack - wide // 2 - flank :], wide, flank, bars[: len(flat)])
+        for band in range(bands):
+            total = bars[band * pitch :]
+            for channel in range(1, channels):
+                other = bars[band * pitch + channel * span :]
+                for i in range(span):
+                    total[i] += other[i]
+        values, scale = out[box, t].reshape(-1), f32(1 / (length * wide * FAINT))
         for i in range(len(values)):
-            values[i] = log32(f32(1) + values[i] * scale)
+            best = f32(0)
+            for side in range(2 * slack + 1):
+                best = max(best, bars[np.uint64(cells[i] + side)])
+            values[i] = best
+        for i in range(len(values)):
+            values[i] = log32(f32(1) + np.sqrt(values[i]) * scale)
+
+
+@kernel
+def _square_bars(sums: np.ndarray, wide: int, flank: int, out: np.ndarray) -> None:
+    """The squared bar, summed over its box, whose left flank starts at each of running ``sums``."""
+    inner_left, inner_right, outer = sums[flank:], sums[flank + wide :], sums[2 * flank + wide :]
+    gain = f32(wide / flank)
+    for i in range(len(out)):
+        middle = f32(np.int32(inner_right[i] - inner_left[i]))
+        left = middle - gain * f32(np.int32(inner_left[i] - sums[i]))
+        right = middle - gain * f32(np.int32(outer[i] - inner_right[i]))
+        low, high = (left, right) if left < right else (right, left)
+        bar = low if low > -high else -high
+        out[i] = bar * bar if bar > f32(0) else f32(0)

@@ -159,11 +159,7 @@ def _correlate(
         moved = np.full(height * pitch + _BLOCK, FORBIDDEN, np.float32)
         for start in range(0, height * pitch, _BLOCK):
             best = moved[start : start + _BLOCK]
-            for k in range(len(own)):
-                score, source = own[k], padded[start + shifts[k] :]
-                for m in range(_BLOCK):
-                    candidate = score + source[m]
-                    best[m] = candidate if candidate > best[m] else best[m]
+            _raise_to_best(best, padded[start:], shifts, own)
             if soft:
                 for m in range(_BLOCK):
                     total[m] = 0
@@ -182,13 +178,41 @@ def _correlate(
 
 
 @kernel
+def _raise_to_best(
+    best: np.ndarray, values: np.ndarray, shifts: np.ndarray, scores: np.ndarray
+) -> None:
+    # Four offsets at a time spare three in four of the stores; repeating the last is harmless.
+    last = len(scores) - 1
+    for i in range(0, len(scores), 4):
+        j, k, n = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = (
+            values[shifts[i] :],
+            values[shifts[j] :],
+            values[shifts[k] :],
+            values[shifts[n] :],
+        )
+        to_a, to_b, to_c, to_d = scores[i], scores[j], scores[k], scores[n]
+        for m in range(len(best)):
+            half = _higher(_higher(best[m], a[m] + to_a), b[m] + to_b)
+            best[m] = _higher(half, _higher(c[m] + to_c, d[m] + to_d))
+
+
+@kernel
+def _higher(a: np.float32, b: np.float32) -> np.float32:
+    return a if a > b else b
+
+
+@kernel
 def _include(result: np.ndarray, values: np.ndarray, score: np.float32, soft: bool) -> None:
     """Add the term ``score + values`` to a max or a log-sum."""
+    if not soft:
+        for i in range(len(result)):
+            result[i] = _higher(result[i], score + values[i])
+        return
     for i in range(len(result)):
         a, b = result[i], score + values[i]
         high, low = (a, b) if a > b else (b, a)
-        gain = log32(f32(1) + exp32(low - high))
-        result[i] = high + gain if soft and low > FORBIDDEN else high
+        result[i] = high + log32(f32(1) + exp32(low - high if low > FORBIDDEN else FORBIDDEN))
 
 
 @kernel

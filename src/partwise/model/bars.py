@@ -18,8 +18,8 @@ class Bars:
 
     Attributes
     ----------
-    boxes : (parts, 3) array
-        As for `bar_responses`, in view pixels.
+    boxes : (parts, 2) array
+        Each rectangle's length and width, in view pixels.
     """
 
     boxes: np.ndarray

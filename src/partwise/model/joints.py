@@ -52,6 +52,11 @@ class Bend:
         """Factors on the cosine and sine under which each varies by about one among the labels."""
         return max(self.concentration, 1.0) ** np.array([1, 0.5])
 
+    @property
+    def weights(self) -> np.ndarray:
+        """The weights that stand for the labels' own distribution."""
+        return np.array([min(self.concentration, 1.0), 0])
+
     def features(self, angles: np.ndarray) -> np.ndarray:
         turn = angles - self.rest
         return np.stack([np.cos(turn) - 1, np.sin(turn)], axis=-1) * self.scales
@@ -174,7 +179,7 @@ class Joint:
 
     def estimate(self, observed: np.ndarray) -> Estimate:
         """The labels' own spring, which the attributes already describe."""
-        bend = [] if self.bend is None else [min(self.bend.concentration, 1), 0]
+        bend = [] if self.bend is None else self.bend.weights
         weights = np.array([0, 0, 1, 1, *[0] * self.full, *bend], float)
         lower = np.full(self.size, -np.inf)
         lower[2:4] = 1e-3

@@ -15,6 +15,7 @@ from partwise.inference.tree import Tree
 from partwise.learning.examples import Example
 from partwise.learning.structure import most_rigid_tree
 from partwise.model.bars import Bars, background
+from partwise.model.heading import Heading
 from partwise.model.joints import Bend, Joint, into_frame, relative_poses
 from partwise.model.locator import Locator
 from partwise.model.parts import PartModel
@@ -36,7 +37,6 @@ _SCHEDULE = Schedule(ridge=0.03, steps=25, rates=(0.1, 0.02))
 _REACH = 3.5
 #: The widths that a rectangle may have, in view pixels, and the most views that choose them.
 _WIDTHS = (3, 4, 6, 8, 11, 16, 22, 32, 44)
-_SHIFTS = (0,)
 _WIDTH_SHOTS = 24
 #: Mirror images are used unless they raise the joints' mean `_looseness` by this much.
 _UNLIKE = 0.7
@@ -82,7 +82,11 @@ class Limbs:
             None if parent < 0 else self._joint(examples, parent, part)
             for part, parent in enumerate(tree.parents)
         )
-        return Stage(PartModel(tree, bars, joints), sticks.carriers(self._lengths)), examples
+        (root,) = tree.roots
+        angles = sticks.angles(self.shots.xy)[:, root]
+        heading = Heading(root, self._bend(angles[np.isfinite(angles)], root))
+        model = PartModel(tree, bars, joints, (heading,))
+        return Stage(model, sticks.carriers(self._lengths)), examples
 
     def _looseness(self, xy: np.ndarray) -> np.ndarray:
         """``[parent, child, end]``: log det of the covariance of a child's end and angle.
@@ -135,12 +139,11 @@ class Limbs:
 
     def _boxes(self, sticks: Sticks, mapper: Mapper) -> np.ndarray:
         """For each part, the rectangle whose response best tells the labels from background."""
-        options = [(width, shift * width) for width in _WIDTHS for shift in _SHIFTS]
-        boxes = np.array([(length, *option) for length in self._lengths for option in options])
+        boxes = np.array([(length, width) for length in self._lengths for width in _WIDTHS])
         few = self.shots.all[:: (len(self.shots.all) - 1) // _WIDTH_SHOTS + 1]
         contrasts = np.array(list(mapper(partial(self._contrasts, sticks, boxes), few)))
         best = np.nansum(contrasts, axis=0).argmax(axis=1)
-        return boxes.reshape(len(sticks), -1, 3)[np.arange(len(sticks)), best]
+        return boxes.reshape(len(sticks), -1, 2)[np.arange(len(sticks)), best]
 
     def _contrasts(self, sticks: Sticks, boxes: np.ndarray, shot: Shot) -> np.ndarray:
         bars = Bars(boxes, _ANGLES, _STRIDE)
@@ -172,6 +175,8 @@ class Limbs:
             loose = np.eye(2) * (self.shots.size / 4) ** 2
             return Joint(np.zeros(2), loose, _REACH, self._full, Bend(0.0, 0.0))
         offsets, turns = map(np.concatenate, zip(*poses, strict=True))
-        bend = Bend.fitted(turns, _ROUNDING + (self._least / self._lengths[child]) ** 2)
         moments = offset_moments(offsets, self._least, self._full)
-        return Joint(*moments, _REACH, self._full, bend).covering(offsets)
+        return Joint(*moments, _REACH, self._full, self._bend(turns, child)).covering(offsets)
+
+    def _bend(self, angles: np.ndarray, part: int) -> Bend:
+        return Bend.fitted(angles, _ROUNDING + (self._least / self._lengths[part]) ** 2)

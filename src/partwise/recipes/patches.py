@@ -29,6 +29,7 @@ from partwise.recipes.single_pass import Recipe, example, fit_single_pass, offse
 _SIZE = 150.0
 _FEATURES = EdgePatches()
 _SHRINKAGE = 0.1
+_VIEWS = 0
 _SCHEDULE = Schedule(ridge=0.03, steps=40, rates=(0.1, 0.02))
 #: A tilted spring is summed over this many of the labels' standard deviations.
 _REACH = 6.0
@@ -52,6 +53,7 @@ class Patches:
         self.shots = take_shots(images, rulers, _SIZE, self._templates.multiple)
         self.choices = [f"Objects are seen {self.shots.size:.0f} pixels across."]
         self._least = self.shots.least_spread(options.spread, _FEATURES.stride)
+        self.shots = self.shots.padded(_VIEWS, options.seed)
         self._full = options.covariance == "full"
 
     def costs(self) -> np.ndarray:

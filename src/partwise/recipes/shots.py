@@ -1,7 +1,7 @@
 """Labelled objects brought to one size for training, and the scales to search for others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from partwise.model.pyramid import Pyramid
 _MOST_ZOOM = 2.0
 #: A training view shows the whole image, up to this many times the object's size across.
 _WIDEST = 3.0
+_JITTER, _TURN = 0.1, 0.08
 _LEVEL_STEP, _MOST_LEVELS = 0.15, 9
 
 
@@ -29,6 +30,14 @@ class Shot(NamedTuple):
 
     def pixels(self) -> np.ndarray:
         return self.picture.draw(self.view)
+
+    def jittered(self, rng: np.random.Generator) -> "Shot":
+        """A copy that is off in size and angle by as much as an object in a search may be."""
+        matrix = similarity(np.exp(rng.uniform(-1, 1) * _JITTER), rng.uniform(-1, 1) * _TURN)
+        middle = np.nanmean(self.xy, axis=0)
+        shift = middle - matrix @ middle + rng.uniform(-2, 2, 2)
+        view = View(matrix @ self.view.linear, matrix @ self.view.shift + shift, self.view.size)
+        return Shot(self.picture, view, self.xy @ matrix.T + shift, self.others @ matrix.T + shift)
 
     def mirrored(self, twins: Sequence[int]) -> "Shot":
         """The mirror image, in which each point takes its twin's name."""
@@ -52,6 +61,14 @@ class Shots:
     def xy(self) -> np.ndarray:
         """``(shots, points, 2)`` view pixels; NaN where unlabelled."""
         return np.array([shot.xy for shot in self.all])
+
+    def padded(self, count: int, seed: int) -> "Shots":
+        """These shots, and as many jittered copies of each as keep the total within ``count``."""
+        rng = np.random.default_rng(seed)
+        laps = range(count // len(self.all) - 1)
+        return replace(
+            self, all=[*self.all, *(shot.jittered(rng) for _ in laps for shot in self.all)]
+        )
 
     def least_spread(self, chosen: float | None, stride: int) -> float:
         """The view pixels added in quadrature to the labels' standard deviations.
