@@ -90,8 +90,9 @@ class _ProgressLines:
 
     def __call__(self, stage: str, done: float, total: float | None) -> None:
         now = time.monotonic()
-        if stage != self._stage:
-            self._stage, self._began, self._done_before = stage, now, done
+        # What follows a colon is news within a stage, such as a solver's bounds.
+        if (title := stage.partition(":")[0]) != self._stage:
+            self._stage, self._began, self._done_before = title, now, done - (title != stage) * 1e-3
         if now - self._printed < _LOG_SECONDS or done <= self._done_before:
             return
         self._printed = now

@@ -1,6 +1,7 @@
 """partwise train"""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,21 @@ from typer import Option
 from partwise.cli.console import progress_bars, show, show_json
 from partwise.cli.shared import AsJson, Category, Images, LabelFile, Scheduler, Seed
 from partwise.data.errors import InputError
-from partwise.recipes.options import FeatureChoice, Learner, Missing, Options, Recipe
+from partwise.recipes.options import (
+    FeatureChoice,
+    Kernel,
+    Learner,
+    Missing,
+    Options,
+    Pairs,
+    Recipe,
+    Rivals,
+    Solver,
+    Step,
+)
+
+_margin = partial(Option, rich_help_panel="For --learner margin")
+_rectangles = partial(Option, rich_help_panel="For --recipe rectangles")
 
 
 def train(
@@ -40,6 +55,33 @@ def train(
     accept_predictions: Annotated[
         bool, Option("--accept-predictions", help="Allow labels that a model made.")
     ] = False,
+    solver: Annotated[Solver | None, _margin(help="By default, cutting-plane.")] = None,
+    step: Annotated[Step | None, _margin(help="For decomposition; by default, admm.")] = None,
+    penalty: Annotated[float | None, _margin(metavar="C", help="The cost of slack.")] = None,
+    gap: Annotated[
+        float | None, _margin(metavar="X", help="The certified gap to stop at; by default, 1e-3.")
+    ] = None,
+    budget: Annotated[
+        float | None, _margin(metavar="SECONDS", help="The most time for each solve.")
+    ] = None,
+    negatives: Annotated[
+        str | None, _margin(metavar="DIR", help="A folder of images without the object.")
+    ] = None,
+    rivals: Annotated[
+        Rivals | None,
+        _margin(help="The labelled images' poses that are negatives; by default, any-wrong."),
+    ] = None,
+    candidates: Annotated[
+        int | None, _rectangles(metavar="H", help="Poses per part in training; by default, 1500.")
+    ] = None,
+    pairs: Annotated[Pairs | None, _rectangles(help="The pair term; by default, potts.")] = None,
+    kernel: Annotated[Kernel | None, _rectangles(help="By default, linear.")] = None,
+    skin: Annotated[
+        str | None, _rectangles(metavar="A,B", help="The parts that show skin; by default, head.")
+    ] = None,
+    skin_masks: Annotated[
+        str | None, _rectangles(metavar="DIR", help="Masks of skin, named like the images.")
+    ] = None,
     scheduler: Scheduler = None,
     images: Images = None,
     category: Category = None,
@@ -71,6 +113,18 @@ def train(
             tree=None if tree is None else _pairs(tree),
             backbone=backbone,
             accept_predictions=accept_predictions,
+            solver=solver,
+            step=step,
+            penalty=penalty,
+            gap=gap,
+            budget=budget,
+            negatives=negatives,
+            rivals=rivals,
+            candidates=candidates,
+            pairs=pairs,
+            kernel=kernel,
+            skin=None if skin is None else tuple(name.strip() for name in skin.split(",")),
+            skin_masks=skin_masks,
         )
     model.save(out)
     seconds = time.perf_counter() - began

@@ -103,6 +103,9 @@ class Evaluation:
     pcp        percent of skeleton edges with both ends within half the edge's true length
     trimmed200 each point's mean without its worst tenth, averaged; the box scaled to 200 px wide
     rmse300    each point's root mean square, averaged; the box scaled to 300 px wide
+    overlap    percent of the skeleton's sticks whose rectangle has an IoU above 0.25 with the true
+    strict_pcp percent of sticks with both ends within half the true length; ``loose_pcp`` takes
+               the two ends' mean distance
     ========== ===================================================================================
     """
 
@@ -125,6 +128,9 @@ class Evaluation:
         measures = _pooled(self.errors, self.relative_errors)
         if len(limbs := self._limbs_right()):
             measures["pcp"] = 100 * float(limbs.mean())
+        if self.sticks:
+            for name, right in self._sticks_right.items():
+                measures[name] = 100 * float(np.nanmean(right))
         for name in ("trimmed200", "rmse300"):
             measures[name] = float(np.mean([part[name] for part in self.parts.values()]))
         return measures
@@ -144,6 +150,27 @@ class Evaluation:
                 }
         return parts
 
+    @cached_property
+    def sticks(self) -> dict[str, dict[str, float]]:
+        """The measures of each of the skeleton's sticks that is labelled at least once, by name."""
+        return {
+            name: {
+                key: 100 * float(np.nanmean(v[:, part])) for key, v in self._sticks_right.items()
+            }
+            for part, (name, _, _) in enumerate(self.skeleton.sticks)
+            if np.isfinite(self._sticks_right["overlap"][:, part]).any()
+        }
+
+    @cached_property
+    def _sticks_right(self) -> dict[str, np.ndarray]:
+        from partwise.evaluation.sticks import sticks_right
+
+        ends = np.array([stick[1:] for stick in self.skeleton.sticks])
+        truth = np.array([match.truth.xy for match in self.matches])
+        guess = np.array([m.pose.xy if m.pose else m.truth.xy * np.nan for m in self.matches])
+        names = [name for name, _, _ in self.skeleton.sticks]
+        return sticks_right(names, truth[:, ends], guess[:, ends])
+
     def as_dict(self) -> dict[str, Any]:
         """The overall measures, and each point's under "parts", to two decimals."""
 
@@ -151,7 +178,10 @@ class Evaluation:
             return {name: round(value, 2) for name, value in measures.items()}
 
         parts = {name: rounded(measures) for name, measures in self.parts.items()}
-        return rounded(self.overall) | {"objects": len(self.matches), "parts": parts}
+        content = rounded(self.overall) | {"objects": len(self.matches), "parts": parts}
+        if self.sticks:
+            content["sticks"] = {name: rounded(values) for name, values in self.sticks.items()}
+        return content
 
     def __getitem__(self, measure: str) -> float:
         return self.overall[measure]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,6 +31,11 @@ class Cloud(NamedTuple):
     hidden: np.ndarray
 
 
+class Placer(Protocol):
+    def place(self, scene: Scene, states: np.ndarray, part: int, reach: float) -> np.ndarray:
+        """`States.place` for one part of ``(poses, parts)`` states, guessing where it has none."""
+
+
 @stored("stage")
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -43,11 +48,14 @@ class Stage:
         part. Several are averaged. With none, this stage does not place the point.
     twins
         The point that each becomes in a mirror, for a stage that looks at mirrored views.
+    resting
+        Places the points whose carriers are all in states that have no position.
     """
 
     model: PartModel
     carriers: tuple[tuple[tuple[int, float], ...], ...]
     twins: tuple[int, ...] = ()
+    resting: Placer | None = None
 
     @staticmethod
     def of_points(model: PartModel, points: Sequence[int], count: int) -> Stage:
@@ -133,6 +141,10 @@ class Sight:
             if carriers:
                 ends = [self.scene.states[p].place(states[:, p], reach) for p, reach in carriers]
                 xy[:, point] = ends[0] if len(ends) == 1 else _mean_of_placed(np.array(ends))
+                lost = np.isnan(xy[:, point, 0])
+                if (resting := self.stage.resting) and lost.any():
+                    guesses = [resting.place(self.scene, states[lost], *one) for one in carriers]
+                    xy[lost, point] = np.mean(guesses, axis=0)
         return self.view.to_image(xy)
 
     def clouds(self, marginals: Sequence[np.ndarray]) -> list[Cloud | None]:
@@ -142,6 +154,11 @@ class Sight:
             pieces = [self._cloud(marginals[part], part, reach) for part, reach in carriers]
             if len(pieces) > 1:
                 xy, shares, hidden = map(np.concatenate, zip(*pieces, strict=True))
+                if hidden.any():
+                    # A shared end is in view as long as one of its parts is.
+                    unseen = min(float(piece.shares @ piece.hidden) for piece in pieces)
+                    for kind, total in ((hidden, unseen), (~hidden, max(1 - unseen, 0))):
+                        shares[kind] *= total * len(pieces) / max(shares[kind].sum(), 1e-30)
                 pieces = [Cloud(xy, shares / len(pieces), hidden)]
             clouds.append(pieces[0] if pieces else None)
         return clouds

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.data.errors import InputError
 from partwise.data.progress import Progress
 from partwise.data.workers import Mapper
 from partwise.learning.ascent import fit_two_stage
@@ -15,6 +14,8 @@ from partwise.learning.examples import Example
 from partwise.learning.generative import estimate
 from partwise.model.parts import PartModel
 from partwise.model.summary import Summary
+from partwise.model.terms import Scene
+from partwise.recipes import margin
 from partwise.recipes.options import Learner, Options
 
 
@@ -28,12 +29,15 @@ class Schedule(NamedTuple):
     ridge, steps
         For ``conditional``: the penalty on the mean loss, and the most L-BFGS steps. The two-stage
         ascent takes that many steps in each stage, of the fixed sizes ``rates``.
+    penalty
+        For ``margin``: the objective's C.
     """
 
     learner: Learner = "conditional"
     ridge: float = 0.03
     steps: int = 40
     rates: tuple[float, float] = (0.1, 0.02)
+    penalty: float = 0.003
 
 
 class Learned(NamedTuple):
@@ -46,10 +50,16 @@ class Learned(NamedTuple):
     learner: Learner
     objective: float
     gap: float | None = None
+    notes: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()
 
     def summary(self, choices: Sequence[str] = ()) -> Summary:
         return Summary(
-            learner=self.learner, objective=self.objective, gap=self.gap, choices=tuple(choices)
+            learner=self.learner,
+            objective=self.objective,
+            gap=self.gap,
+            choices=(*choices, *self.notes),
+            advice=self.advice,
         )
 
 
@@ -60,11 +70,16 @@ def learn(
     schedule: Schedule,
     mapper: Mapper,
     progress: Progress,
+    backgrounds: Sequence[Scene] = (),
 ) -> Learned:
-    """Fit the model's weights. Every learner starts from the generative ones."""
+    """Fit the model's weights, starting from the generative ones.
+
+    ``margin`` starts from the model's own if it has any, and takes ``backgrounds`` as negatives.
+    """
     learner = options.learner or schedule.learner
     coordinates = estimate(model, examples, np.random.default_rng(options.seed), mapper)
-    model = model.with_weights(coordinates.generative)
+    if learner != "margin" or not len(model.weights):
+        model = model.with_weights(coordinates.generative)
     if learner == "generative":
         z = coordinates.from_weights(model.weights)
         objective, _ = penalised_loss(model, examples, coordinates, z, schedule.ridge, mapper)
@@ -83,4 +98,9 @@ def learn(
             progress=progress,
         )
         return Learned(model, learner, objective)
-    raise InputError(f"--learner {learner} cannot train {options.recipe}. Use conditional.")
+    problem = margin.pose_problem(
+        model, examples, backgrounds, options, schedule.penalty, coordinates
+    )
+    proof = margin.solve(problem, options, progress)
+    model = margin.as_log_odds(problem.model_at(proof.weights), examples, mapper)
+    return Learned(model, learner, proof.primal, proof.gap, *margin.verdict(proof, options))

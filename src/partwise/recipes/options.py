@@ -11,6 +11,11 @@ Optimiser = Literal["lbfgs", "two-stage"]
 Covariance = Literal["diagonal", "full"]
 Structure = Literal["rigid", "star"]
 PointEstimate = Literal["best", "mean"]
+Solver = Literal["cutting-plane", "decomposition", "compact-qp", "isvm1", "isvm2"]
+Step = Literal["admm", "subgradient"]
+Rivals = Literal["any-wrong", "all-wrong", "none"]
+Pairs = Literal["potts", "linear", "quadratic", "truncated-linear", "truncated-quadratic"]
+Kernel = Literal["linear", "rbf"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,23 @@ class Options:
         example it is the whole of it. If None it shrinks as examples are added.
     mirror
         Also train on mirror images; if None, where they look like the labelled poses.
+    solver, step
+        For ``margin``: cutting planes if None. ``decomposition`` takes ADMM steps if None.
+    penalty, gap, budget
+        For ``margin``: the objective's C; the certified relative gap to stop at, 1e-3 if None; and
+        the most seconds for each solve.
+    negatives
+        For ``margin``: a folder of images without the object.
+    rivals
+        For ``margin``: the labelled images' poses that are negatives. If None, those with any part
+        wrong.
+    candidates
+        For ``rectangles``: the poses of each part that training keeps in an image; 1500 if None.
+    pairs, kernel
+        For ``rectangles``: the pair term, Potts if None, and the kernel, linear if None.
+    skin, skin_masks
+        For ``rectangles``: the parts that show skin, by default "head"; or a folder of masks that
+        are named like the images.
     """
 
     recipe: Recipe = "auto"
@@ -64,3 +86,15 @@ class Options:
     estimate: PointEstimate | None = None
     spread: float | None = None
     mirror: bool | None = None
+    solver: Solver | None = None
+    step: Step | None = None
+    penalty: float | None = None
+    gap: float | None = None
+    budget: float | None = None
+    negatives: str | None = None
+    rivals: Rivals | None = None
+    candidates: int | None = None
+    pairs: Pairs | None = None
+    kernel: Kernel | None = None
+    skin: tuple[str, ...] | None = None
+    skin_masks: str | None = None

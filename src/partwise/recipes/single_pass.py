@@ -1,7 +1,10 @@
 """What ``patches`` and ``limbs`` share: one tree, searched once over an image pyramid."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -18,10 +21,12 @@ from partwise.learning.examples import Example
 from partwise.learning.structure import given_tree, most_rigid_tree, star
 from partwise.media.images import read_image, read_images
 from partwise.model.locator import Locator
+from partwise.model.parts import PartModel
 from partwise.model.stage import Stage
 from partwise.model.states import Mark
 from partwise.model.terms import Scene
 from partwise.recipes.learners import Learned, Schedule, learn
+from partwise.recipes.margin import background_files, background_pixels
 from partwise.recipes.options import Options
 from partwise.recipes.shots import Shot, Shots
 
@@ -45,6 +50,14 @@ class Design(Protocol):
         """An untrained model on this tree, and its examples."""
 
 
+@runtime_checkable
+class Shortlisting(Protocol):
+    """A design that trains on only some of a scene's states."""
+
+    def shortlist(self, scene: Scene) -> Scene:
+        """Those states, for the model that was last built."""
+
+
 class Recipe(NamedTuple):
     """A design, its learners' settings, and the view pixels across which it sees an object."""
 
@@ -66,17 +79,24 @@ def fit_single_pass(
 
     ``teaches`` says whether the images that are left show every part.
     """
+    negatives = list(enumerate(background_files(options.negatives)))
     colour, images = _load(recipe, labels, progress)
 
     def train(some: Sequence[Labelled], title: str) -> Locator:
         design = recipe.design(some)
-        stage, learned, choice = _choose_tree(
-            design, options, recipe.schedule, mapper, lambda _, *done: progress(title, *done)
-        )
+
+        def report(stage: str, done: float, total: float | None) -> None:
+            progress(title + "".join(stage.partition(":")[1:]), done, total)
+
+        def teach(model: PartModel, examples: Sequence[Example]) -> Learned:
+            scenes = list(mapper(partial(_background, design, model, colour), negatives))
+            return learn(model, examples, options, recipe.schedule, mapper, report, scenes)
+
+        stage, learned, choice = _choose_tree(design, options, mapper, teach)
         return Locator(
             labels.skeleton,
             colour,
-            Stage(learned.model, stage.carriers),
+            replace(stage, model=learned.model),
             design.shots.pyramid,
             estimator=options.estimate or "best",
             summary=learned.summary([*design.choices, choice]),
@@ -107,8 +127,17 @@ def _load(recipe: Recipe, labels: Labels, progress: Progress) -> tuple[bool, lis
     return colour, images
 
 
+def _background(design: Design, model: PartModel, colour: bool, job: tuple[int, Path]) -> Scene:
+    pixels = background_pixels(design.shots.pyramid, model.appearance.multiple, colour, job)
+    scene = model.appearance.observe(pixels)
+    return design.shortlist(scene) if isinstance(design, Shortlisting) else scene
+
+
 def _choose_tree(
-    design: Design, options: Options, schedule: Schedule, mapper: Mapper, progress: Progress
+    design: Design,
+    options: Options,
+    mapper: Mapper,
+    teach: Callable[[PartModel, Sequence[Example]], Learned],
 ) -> tuple[Stage, Learned, str]:
     """Train on the tree that the options ask for: section 4.2 of the 2006 paper."""
     names = design.names
@@ -117,7 +146,7 @@ def _choose_tree(
         def stars() -> Iterator[tuple[float, Stage, Learned, str]]:
             for centre, name in enumerate(names):
                 stage, examples = design.build(star(len(names), centre), mapper)
-                learned = learn(stage.model, examples, options, schedule, mapper, progress)
+                learned = teach(stage.model, examples)
                 choice = f"The most likely of {len(names)} stars is centred on {name}."
                 yield mean_loss(learned.model, examples, mapper)[0], stage, learned, choice
 
@@ -127,7 +156,7 @@ def _choose_tree(
     else:
         tree, choice = given_tree(names, options.tree), "The tree was given."
     stage, examples = design.build(tree, mapper)
-    return stage, learn(stage.model, examples, options, schedule, mapper, progress), choice
+    return stage, teach(stage.model, examples), choice
 
 
 def example(

@@ -1,0 +1,71 @@
+"""From labelled examples to positives, and to the poses that count as negatives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from partwise.inference.semiring import FORBIDDEN
+from partwise.learning.examples import Example
+from partwise.learning.margin.problem import Negative, Positive
+from partwise.model.parts import PartModel
+from partwise.model.states import States
+
+#: Unless an example says otherwise, a state is right within this many strides of the label, both
+#: at its position and this far along it.
+_NEAR, _ALONG = 3.0, 6.0
+
+
+def positive(model: PartModel, example: Example) -> Positive:
+    """The labelled pose. Parts with no mark take their best states under the model's weights."""
+    marks, scene = example.marks, example.scene
+    pose = np.array([-1 if m is None else m.states[m.shares.argmax()] for m in marks])
+    if (pose < 0).any():
+        unaries = model.unaries(scene)
+        for part, (unary, states) in enumerate(zip(unaries, scene.states, strict=True)):
+            if pose[part] >= 0:
+                unary[:] = FORBIDDEN
+                unary.flat[pose[part]] = 0
+            elif part in example.hidden and states.hidden.any():
+                unaries[part] = np.where(states.hidden, unary, FORBIDDEN)
+        pose = model.beliefs(scene, unaries, soft=False).decode()
+    return Positive(scene, pose)
+
+
+def negatives(examples: Sequence[Example], every_part: bool = False) -> list[Negative]:
+    """The examples' poses that have a wrong part or, with ``every_part``, no part in its place.
+
+    The true pose is never among them, or zero weights would be optimal.
+    """
+    found = [_negative(example, every_part) for example in examples]
+    return [one for one in found if one is not None and one.copies]
+
+
+def _negative(example: Example, every_part: bool) -> Negative | None:
+    wrong, barred = {}, dict(example.excluded)
+    for part, (states, mark) in enumerate(zip(example.scene.states, example.marks, strict=True)):
+        if mark is None:
+            continue
+        right = example.right.get(part)
+        if right is None:
+            right = _near(states, mark.states[[mark.shares.argmax()]])
+        wrong[part] = np.ones(np.prod(states.shape), bool)
+        wrong[part][right] = wrong[part][mark.states] = False
+        if every_part:
+            placed = ~wrong[part] & ~_flat(states.hidden, states)
+            barred[part] = np.union1d(barred.get(part, []), np.flatnonzero(placed)).astype(int)
+    if not wrong or any(len(barred[p]) == np.prod(example.scene.states[p].shape) for p in barred):
+        return None
+    return Negative(example.scene, None if every_part else wrong, barred)
+
+
+def _near(states: States, truth: np.ndarray) -> np.ndarray:
+    hidden = _flat(states.hidden, states)
+    near = hidden == hidden[truth]
+    for reach in (0.0, _ALONG * states.stride):
+        gaps = states.squared_gaps(states.place(truth, reach)[0], reach)
+        near &= ~(_flat(gaps, states) > (_NEAR * states.stride) ** 2)
+    return np.flatnonzero(near)
+
+
+def _flat(values: np.ndarray, states: States) -> np.ndarray:
+    return np.broadcast_to(values, states.shape).ravel()

@@ -1,0 +1,195 @@
+"""Objective (8)-(11), and all that a solver may ask about it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.data.workers import Mapper
+from partwise.inference.semiring import FORBIDDEN
+from partwise.learning.generative import Coordinates
+from partwise.learning.margin.working_set import best_bias
+from partwise.model.parts import PartModel
+from partwise.model.states import Mark
+from partwise.model.terms import Scene
+
+#: The one copy of an image in which every pose is a negative.
+UNRESTRICTED = -1
+_CERTAIN = np.ones(1, np.float32)
+
+
+class Positive(NamedTuple):
+    """A scene and the true state of each part."""
+
+    scene: Scene
+    pose: np.ndarray
+
+
+@dataclass(eq=False)
+class Negative:
+    """A scene whose poses must all score below the margin. They share one slack.
+
+    Attributes
+    ----------
+    wrong
+        By part, a flat mask of its wrong states: only poses that use one are negatives. With
+        None, every pose is.
+    barred
+        By part, the flat states that no negative uses.
+    """
+
+    scene: Scene
+    wrong: dict[int, np.ndarray] | None = None
+    barred: dict[int, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def copies(self) -> tuple[int, ...]:
+        """The negatives as a union of plain trees: copy p holds part p to its wrong states."""
+        if self.wrong is None:
+            return (UNRESTRICTED,)
+        return tuple(part for part in sorted(self.wrong) if self.allowed(part, part).any())
+
+    def allowed(self, part: int, copy: int) -> np.ndarray:
+        """A flat mask of the states that a part may take in one copy."""
+        if self.wrong is not None and copy == part:
+            mask = self.wrong[part].copy()
+        else:
+            mask = np.ones(np.prod(self.scene.states[part].shape), bool)
+        if part in self.barred:
+            mask[self.barred[part]] = False
+        return mask
+
+    def unaries(self, model: PartModel) -> list[np.ndarray]:
+        unaries = model.unaries(self.scene)
+        for part, states in self.barred.items():
+            unaries[part].ravel()[states] = FORBIDDEN
+        return unaries
+
+
+class Hardest(NamedTuple):
+    """One image's best negative score, and some of its best negatives with their features."""
+
+    score: float
+    poses: list[np.ndarray]
+    features: list[np.ndarray]
+
+
+@dataclass(eq=False)
+class Problem:
+    """Minimise over weights z and a bias b::
+
+        |z|^2 / 2 + C sum_k max(0, 1 - z.phi_k - b) + C sum_l max(0, 1 + b + max_f z.phi_l(f))
+
+    Attributes
+    ----------
+    model
+        A model with one root. Its weights only choose the first negatives.
+    penalty
+        The paper's C.
+    coordinates
+        Their basis maps z to the model's weights; with None the two are the same.
+    """
+
+    model: PartModel
+    positives: Sequence[Positive]
+    negatives: Sequence[Negative]
+    penalty: float
+    coordinates: Coordinates | None = None
+
+    @property
+    def null_objective(self) -> float:
+        """The objective of zero weights."""
+        return 2 * self.penalty * min(len(self.positives), len(self.negatives))
+
+    @cached_property
+    def positive_features(self) -> np.ndarray:
+        return np.array([self.features(*positive) for positive in self.positives])
+
+    def model_at(self, z: np.ndarray) -> PartModel:
+        if self.coordinates is None:
+            return self.model.with_weights(z)
+        return self.model.with_weights(self.coordinates.displacement(z))
+
+    def features(self, scene: Scene, pose: np.ndarray) -> np.ndarray:
+        return self._pull_back(self.model.features(scene, pose))
+
+    def hardest(
+        self,
+        model: PartModel,
+        mapper: Mapper = map,
+        floors: np.ndarray | None = None,
+        most: int = 1,
+    ) -> list[Hardest]:
+        """Exact inference in every negative image: one pass of the oracle.
+
+        Each gives up to ``most`` poses that score above its floor, the best first.
+        """
+        if floors is None:
+            floors = np.full(len(self.negatives), -np.inf)
+        search = partial(self._search, model, most)
+        return list(mapper(search, zip(self.negatives, floors, strict=True)))
+
+    def _search(self, model: PartModel, most: int, job: tuple[Negative, float]) -> Hardest:
+        negative, floor = job
+        beliefs = model.beliefs(negative.scene, negative.unaries(model), soft=False)
+        if negative.wrong is None:
+            score = beliefs.total
+            poses = [beliefs.decode()] if score > floor and most else []
+        else:
+            totals, leaders = beliefs.state_totals(), []
+            for part, mask in negative.wrong.items():
+                wrong = np.where(mask, totals[part].ravel(), FORBIDDEN)
+                state = int(wrong.argmax())
+                leaders.append((float(wrong[state]), part, state))
+            leaders.sort(reverse=True)
+            score, poses = leaders[0][0], []
+            for total, part, state in leaders:
+                known = any(pose[part] == state for pose in poses)
+                if total > floor and len(poses) < most and not known:
+                    poses.append(beliefs.decode_through(part, state, totals))
+        return Hardest(score, poses, [self.features(negative.scene, pose) for pose in poses])
+
+    def primal(self, z: np.ndarray, hardest: Sequence[Hardest]) -> tuple[float, float]:
+        """The objective at z with the best bias, and that bias."""
+        above = self.positive_features @ z.astype(float)
+        below = np.array([one.score for one in hardest])
+        bias = best_bias(above, below)
+        loss = np.maximum(1 - above - bias, 0).sum() + np.maximum(1 + below + bias, 0).sum()
+        return float(z @ z / 2 + self.penalty * loss), bias
+
+    @cached_property
+    def part_columns(self) -> list[np.ndarray]:
+        """For each part, the entries of z that score its states."""
+        rng = np.random.default_rng(0)
+        used = np.zeros((len(self.model.tree), self.model.size), bool)
+        for scene in dict.fromkeys(one.scene for one in (*self.positives, *self.negatives)):
+            for part, states in enumerate(scene.states):
+                # A random mixture of the states has a feature exactly if one of them does.
+                marginals = [np.zeros(other.shape, np.float32) for other in scene.states]
+                marginals[part] = 1 + rng.random(states.shape, np.float32)
+                used[part] |= self._pull_back(self.model.expected(scene, marginals, {})) != 0
+        return [np.flatnonzero(row) for row in used]
+
+    def edge_columns(self, child: int) -> np.ndarray:
+        """The entries of z that score a part against its parent."""
+        return np.arange(self.model.size)[self.model.pair_terms[child][1]]
+
+    def part_features(self, scene: Scene, part: int, state: int) -> np.ndarray:
+        """One state's features, in `part_columns`."""
+        marks: list[Mark | None] = [None] * len(scene.states)
+        marks[part] = Mark(np.array([state]), _CERTAIN)
+        return self._pull_back(self.model.marked_features(scene, marks))[self.part_columns[part]]
+
+    def edge_features(
+        self, scene: Scene, child: int, parent_states: np.ndarray, child_states: np.ndarray
+    ) -> np.ndarray:
+        """The features of pairs of states, in `edge_columns`. Pair terms have no basis."""
+        parent = self.model.tree.parents[child]
+        return self.model.pair_terms[child][0].features(
+            scene.states[parent], scene.states[child], parent_states, child_states
+        )
+
+    def _pull_back(self, features: np.ndarray) -> np.ndarray:
+        return features if self.coordinates is None else self.coordinates.pull_back(features)

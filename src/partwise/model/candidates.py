@@ -1,0 +1,96 @@
+"""A part's states as a list of poses, with at most one hidden state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from partwise.features.hog import TURNS
+from partwise.model.terms import Scene
+
+
+def directions(phase: float) -> np.ndarray:
+    """The complex unit vector of each turn."""
+    return np.exp(1j * (phase + 2 * np.pi * np.arange(TURNS) / TURNS))
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Poses of one part in one view. If ``hideable``, one more state follows: hidden, and nowhere.
+
+    Attributes
+    ----------
+    centres
+        complex64 view pixels, x + yj.
+    turns
+        int32 indices into ``directions(phase)``. Messages are fastest when equal ones adjoin.
+    windows : (poses, 2) int32 array
+        Each pose's first cell among the scene's features, and the step to its next row of cells.
+    view_size
+        The width and height that the centres lie within.
+    """
+
+    centres: np.ndarray
+    turns: np.ndarray
+    windows: np.ndarray
+    view_size: tuple[int, int]
+    phase: float
+    stride: float
+    hideable: bool
+    #: What pair terms have worked out about these poses, which no weights change.
+    notes: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        """The number of visible states, which is also the hidden one's index."""
+        return len(self.centres)
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self) + self.hideable,)
+
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        return np.arange(*self.shape) == len(self)
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        return directions(self.phase).astype(np.complex64)
+
+    def take(self, states: np.ndarray) -> Candidates:
+        """Only some of the visible states."""
+        return replace(
+            self,
+            centres=self.centres[states],
+            turns=self.turns[states],
+            windows=self.windows[states],
+        )
+
+    def poses(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The complex centres and directions of states; NaN for the hidden one."""
+        seen = np.minimum(states, len(self) - 1)
+        absent = np.where(states == seen, 0, complex(np.nan, np.nan))
+        return self.centres[seen] + absent, self.directions[self.turns[seen]] + absent
+
+    def place(self, states: np.ndarray, reach: float = 0.0) -> np.ndarray:
+        centres, pointing = self.poses(states)
+        return as_xy(centres + reach * pointing)
+
+    def squared_gaps(self, xy: np.ndarray, reach: float = 0.0) -> np.ndarray:
+        gaps = self.centres + (reach * self.directions - complex(*xy))[self.turns]
+        squares = gaps.real**2 + gaps.imag**2
+        return np.append(squares, np.float32(np.nan)) if self.hideable else squares
+
+
+def candidates(scene: Scene, part: int) -> Candidates:
+    """One part's states in a scene of candidates."""
+    states = scene.states[part]
+    assert isinstance(states, Candidates)
+    return states
+
+
+def as_xy(points: np.ndarray) -> np.ndarray:
+    """Complex points with a last axis of x and y."""
+    return np.stack([points.real, points.imag], axis=-1)

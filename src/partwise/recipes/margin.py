@@ -1,0 +1,115 @@
+"""The ``margin`` learner as the options ask for it: its negatives, solver and verdict."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.progress import Progress
+from partwise.data.workers import Mapper, threads
+from partwise.features.picture import Picture
+from partwise.learning.conditional import mean_loss
+from partwise.learning.examples import Example
+from partwise.learning.generative import Coordinates
+from partwise.learning.margin.certificate import Certificate
+from partwise.learning.margin.posing import negatives, positive
+from partwise.learning.margin.problem import Negative, Problem
+from partwise.learning.margin.solvers import SOLVERS
+from partwise.media.folders import is_image, walk_files
+from partwise.media.images import read_image
+from partwise.model.parts import PartModel
+from partwise.model.pyramid import Pyramid
+from partwise.model.terms import Scene
+from partwise.recipes.options import Options
+
+#: Seconds for a solver that may never reach the gap, and for the others, unless the user says.
+_SHORT_BUDGET, _LONG_BUDGET = 120.0, 1800.0
+_SCALING_EXAMPLES, _LARGEST_SCALE = 12, 30.0
+
+
+def background_files(folder: str | None) -> list[Path]:
+    """The images in a folder of negatives, subfolders included."""
+    files = [] if folder is None else [path for path in walk_files(folder) if is_image(path)]
+    if folder is not None and not files:
+        raise InputError(
+            f"Found no images in {folder}. Give --negatives a folder of images without the object."
+        )
+    return files
+
+
+def background_pixels(
+    pyramid: Pyramid, multiple: int, colour: bool, job: tuple[int, Path]
+) -> np.ndarray:
+    """A numbered background as the search would see it; the numbers take the scales in turn."""
+    number, path = job
+    picture = Picture(read_image(path, colour=colour))
+    views = pyramid.views(picture.size, multiple)
+    return picture.draw(views[number % len(views)])
+
+
+def pose_problem(
+    model: PartModel,
+    examples: Sequence[Example],
+    backgrounds: Sequence[Scene],
+    options: Options,
+    penalty: float,
+    coordinates: Coordinates | None = None,
+) -> Problem:
+    """The problem that every solver is given. ``penalty`` is the recipe's own C."""
+    rivals = [] if options.rivals == "none" else negatives(examples, options.rivals == "all-wrong")
+    rivals += map(Negative, backgrounds)
+    if not rivals:
+        raise InputError(
+            "The labelled images offer no wrong pose to learn from. Raise --candidates, or give "
+            "--negatives a folder of images without the object."
+        )
+    positives = [positive(model, example) for example in examples]
+    return Problem(model, positives, rivals, options.penalty or penalty, coordinates)
+
+
+def solve(problem: Problem, options: Options, progress: Progress) -> Certificate:
+    """Run the chosen solver. Zero weights are an error, not a result."""
+    name = "subgradient" if options.step == "subgradient" else options.solver or "cutting-plane"
+    budget = _SHORT_BUDGET if name in ("subgradient", "isvm1", "isvm2") else _LONG_BUDGET
+    certificate = Certificate(problem, options.gap or 1e-3, options.budget or budget, progress)
+    # Solvers keep state between their jobs, so those stay on this machine.
+    with threads() as mapper:
+        SOLVERS[name](problem, certificate, mapper)
+    if certificate.collapsed:
+        raise InputError(
+            "Training collapsed: zero weights do as well as any, so the model cannot tell the "
+            "labelled poses from the others. Check for copies of the object that are not labelled "
+            "and for hidden parts that are in plain view, or raise --penalty."
+        )
+    return certificate
+
+
+def verdict(certificate: Certificate, options: Options) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The summary's notes and advice: how the solver ended, and what to do if that was short."""
+    name, gap = options.solver or "cutting-plane", certificate.gap
+    if certificate.solved:
+        return (f"The {name} solver ran to the optimum.",), ()
+    remedy = "Raise --budget" + (
+        "" if name == "cutting-plane" else ", or use --solver cutting-plane"
+    )
+    stopped = f"The {name} solver stopped short of the optimum, with a certified gap of {gap:.2g}"
+    if certificate.seconds >= certificate.budget:
+        stopped += f", at its budget of {certificate.budget:g} s"
+    return (), (f"{stopped}. {remedy}.",)
+
+
+def as_log_odds(model: PartModel, examples: Sequence[Example], mapper: Mapper) -> PartModel:
+    """The multiple of the weights under which the examples are likeliest.
+
+    The best pose stays the same. A margin of one would make the posterior almost flat.
+    """
+    from scipy.optimize import minimize_scalar
+
+    few = examples[:: (len(examples) - 1) // _SCALING_EXAMPLES + 1]
+    best = minimize_scalar(
+        lambda power: mean_loss(model.with_weights(model.weights * np.exp(power)), few, mapper)[0],
+        bounds=(0, np.log(_LARGEST_SCALE)),
+        options={"xatol": 0.1},
+    )
+    return model.with_weights(model.weights * np.exp(best.x))

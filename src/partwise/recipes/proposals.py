@@ -1,0 +1,114 @@
+"""Choosing each part's candidates for training: the best poses under a linear SVM of its own."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.evaluation.sticks import LEAST_OVERLAP, overlaps
+from partwise.learning.examples import Example
+from partwise.learning.margin.working_set import linear_svm
+from partwise.model.candidates import Candidates, candidates
+from partwise.model.rectangles import Rectangles
+from partwise.model.states import Mark
+from partwise.model.terms import Scene
+
+#: The most rectangles of each kind that a part's SVM is fitted to, and its C.
+_POSITIVES, _NEGATIVES, _PENALTY = 1000, 1500, 0.3
+
+
+class Truth(NamedTuple):
+    """What a label says about one part.
+
+    Attributes
+    ----------
+    stick : (2, 2) array
+        NaN unless the part is visible and both its ends are known.
+    others : (n, 2, 2) array
+        The same part of the other objects in the view.
+    length, width
+        Of the model's rectangle.
+    """
+
+    stick: np.ndarray
+    hidden: bool
+    others: np.ndarray
+    length: float
+    width: float
+
+    def nearest(self, states: Candidates) -> int | None:
+        """The labelled state: the one whose ends are nearest the stick's, or the hidden one."""
+        if not np.isfinite(self.stick).all():
+            return len(states) if self.hidden and states.hideable else None
+        reaches = -self.length / 2, self.length / 2
+        gaps = sum(map(states.squared_gaps, self.stick, reaches))
+        return int(np.argmin(np.asarray(gaps)[: len(states)]))
+
+    def covering(self, states: Candidates, among: np.ndarray, stick: np.ndarray) -> np.ndarray:
+        """A mask of the states ``among`` that overlap a stick, pointing its way."""
+        if not np.linalg.norm(stick[1] - stick[0]) > 0:
+            return np.zeros(len(among), bool)
+        ends = np.stack([states.place(among, r * self.length) for r in (-0.5, 0.5)], axis=1)
+        forwards = (ends[:, 1] - ends[:, 0]) @ (stick[1] - stick[0]) > 0
+        return forwards & (overlaps(stick, ends, self.width) > LEAST_OVERLAP)
+
+
+def part_svms(
+    appearance: Rectangles,
+    scenes: Sequence[Scene],
+    truths: Sequence[Sequence[Truth]],
+    poses: Sequence[Sequence[int | None]],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The appearance's weights from each part's labels against random poses of low overlap."""
+    weights = np.zeros(appearance.size, np.float32)
+    for part, at in enumerate(appearance.spans):
+        positives, negatives = [], []
+        for scene, truth, pose in zip(scenes, truths, poses, strict=True):
+            states, own = candidates(scene, part), truth[part]
+            if pose[part] not in (None, len(states)):
+                positives.append(appearance.describe(scene, part, np.array([pose[part]])))
+            drawn = rng.integers(len(states), size=_NEGATIVES // len(scenes) + 1)
+            for stick in (own.stick, *own.others):
+                drawn = drawn[~own.covering(states, drawn, stick)]
+            negatives.append(appearance.describe(scene, part, drawn))
+        if positives and sum(map(len, negatives)):
+            above = np.concatenate(positives)[:: (len(positives) - 1) // _POSITIVES + 1]
+            below = rng.permutation(np.concatenate(negatives))[:_NEGATIVES]
+            weights[at], bias = linear_svm(above, below, _PENALTY)
+            # Hidden, the part scores as a pose on its SVM's boundary.
+            weights[at][-1] = -bias
+    return weights
+
+
+def shortlist(
+    scene: Scene, scores: Sequence[np.ndarray], count: int, pose: Sequence[int | None] | None = None
+) -> tuple[Scene, list[int | None]]:
+    """The scene with each part's ``count`` best poses, and the labelled ``pose`` among them."""
+    kept, renumbered = [], []
+    for part, score in enumerate(scores):
+        states, label = candidates(scene, part), None if pose is None else pose[part]
+        costs = -score[: len(states)]
+        if label is not None and label < len(states):
+            costs[label] = -np.inf
+        best = np.sort(np.argpartition(costs, min(count, len(costs)) - 1)[:count])
+        kept.append(states.take(best))
+        renumbered.append(None if label is None else int(np.searchsorted(best, label)))
+    return Scene(tuple(kept), scene.features), renumbered
+
+
+def example(scene: Scene, truths: Sequence[Truth], pose: Sequence[int | None]) -> Example:
+    """A labelled pose, with the states that are near enough to it and those of other objects."""
+    marks = [None if s is None else Mark(np.array([s]), np.ones(1, np.float32)) for s in pose]
+    made = Example(scene, marks)
+    for part, (truth, state) in enumerate(zip(truths, pose, strict=True)):
+        states = candidates(scene, part)
+        every = np.arange(len(states))
+        right = truth.covering(states, every, truth.stick)
+        if state is not None:
+            made.right[part] = np.union1d(np.flatnonzero(right), state)
+        theirs = [truth.covering(states, every, stick) & ~right for stick in truth.others]
+        barred = np.flatnonzero(np.any(theirs, axis=0) & (every != state)) if theirs else every[:0]
+        if 0 < len(barred) < len(states):
+            made.excluded[part] = barred
+    return made

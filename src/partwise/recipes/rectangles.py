@@ -1,0 +1,247 @@
+"""Kumar, Zisserman and Torr's model: rectangles of HOG and skin, Potts pairs, and occlusion."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.labels import Instance, Labels
+from partwise.data.pose import object_size
+from partwise.data.progress import Progress
+from partwise.data.workers import Mapper
+from partwise.evaluation.calibrate import Labelled
+from partwise.evaluation.sticks import relative_widths
+from partwise.features.fourier import Fourier
+from partwise.features.hog import TURNS
+from partwise.features.skin import Skin
+from partwise.inference.tree import Tree
+from partwise.learning.examples import Example
+from partwise.model.candidates import candidates, directions
+from partwise.model.hinges import Distance, Hinge, Hinged, Poses, Potts
+from partwise.model.locator import Locator
+from partwise.model.parts import PartModel
+from partwise.model.rectangles import Rectangles
+from partwise.model.resting import Resting
+from partwise.model.stage import Stage
+from partwise.model.terms import Scene
+from partwise.recipes.auto.twins import twins_by_name
+from partwise.recipes.learners import Schedule
+from partwise.recipes.options import Options
+from partwise.recipes.proposals import Truth, example, part_svms, shortlist
+from partwise.recipes.shots import Shot, take_shots
+from partwise.recipes.single_pass import Recipe, fit_single_pass
+from partwise.recipes.skin import skin_from_masks, skin_from_parts, skin_parts
+from partwise.recipes.sticks import Sticks
+
+SCHEDULE = Schedule("margin", ridge=1e-3, steps=30, penalty=0.5)
+_CANDIDATES = 1500
+#: The median part's length, and the most that the whole object spans, in view pixels.
+_LENGTH, _LARGEST = 48.0, 240.0
+#: The least side of a cell, and the most cells along a part before they grow.
+_CELL, _MOST_CELLS = 8, 8
+#: Cells of surroundings added along and across each rectangle, which show its outline.
+_CONTEXT = (0, 1)
+#: Hinges are placed to this many view pixels. The Potts box spans so many turns and such cells.
+_PITCH, _BOX = 6.0, (1, 1)
+#: Truncated costs stop growing at this many of the labels' typical displacements.
+_CAP = 5.0
+_RBF_CHANNELS, _RBF_WIDTH = 96, 400.0
+_TURN = 2 * np.pi / TURNS
+
+
+def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) -> Locator:
+    sticks = Sticks.of(labels, "rectangles")
+    skin = None
+    if options.skin_masks is not None:
+        skin = skin_from_masks(labels, options.skin_masks, np.random.default_rng(options.seed))
+    design = partial(Body, sticks, labels.skeleton.names, skin, options)
+    recipe = Recipe(design, SCHEDULE, _LARGEST, uses_colour=True)
+    return fit_single_pass(
+        recipe, labels, options, mapper, progress, lambda some: sticks.labelled(some).all()
+    )
+
+
+class Body:
+    """A rectangle of fixed size for each stick, located by its centre and direction."""
+
+    def __init__(
+        self,
+        sticks: Sticks,
+        points: Sequence[str],
+        skin: Skin | None,
+        options: Options,
+        images: Sequence[Labelled],
+    ) -> None:
+        self.names: Sequence[str] = sticks.names
+        self._sticks, self._options = sticks, options
+        self._rng = np.random.default_rng(options.seed)
+        objects = [one for _, some in images for one in some]
+        self.shots = take_shots(images, np.array(sticks.ends), self._size(objects), 2)
+        self.choices = [f"Objects are seen {self.shots.size:.0f} pixels across."]
+        located = np.array([one.located for one in objects])
+        # A point that was left out is hidden too, unless the user says that it is just unknown.
+        covered = ~np.array([one.visible for one in objects]) & (
+            located | (options.missing == "hidden")
+        )
+        self._covered = covered
+        self._add_mirror_images(twins_by_name(points))
+        self._hidden = ~sticks.visible(~self._covered)
+        self._lengths = np.maximum(np.nanmedian(sticks.lengths(self.shots.xy), axis=0), _CELL)
+        self._segments = sticks.segments(self.shots.xy)
+        self._segments[~(sticks.lengths(self.shots.xy) > 0)] = np.nan
+        self._seen = np.where(self._hidden[..., None, None], np.nan, self._segments)
+        self.appearance = self._appearance(skin)
+        self._proposer = np.zeros(0, np.float32)
+
+    def _size(self, objects: Sequence[Instance]) -> float:
+        xy = np.array([one.xy for one in objects])
+        lengths = self._sticks.lengths(xy)
+        sizes = np.array([object_size(one, (1, 1)) for one in xy])
+        return min(_LENGTH / float(np.median((lengths / sizes[:, None])[lengths > 0])), _LARGEST)
+
+    def _add_mirror_images(self, twins: Sequence[int] | None) -> None:
+        """By default, where the points have sides and the parts point the same ways in a mirror."""
+        swapped, shots = list(twins or range(self._sticks.points)), self.shots.all
+        mirrored = replace(self.shots, all=[shot.mirrored(swapped) for shot in shots])
+        own, other = (
+            np.nan_to_num(np.exp(1j * self._sticks.angles(some.xy))).mean(axis=0)
+            for some in (self.shots, mirrored)
+        )
+        alike = twins is not None and np.abs(own - other).max() < 0.5
+        if self._options.mirror or (self._options.mirror is None and alike):
+            self.shots = replace(self.shots, all=[*shots, *mirrored.all])
+            self._covered = np.vstack([self._covered, self._covered[:, swapped]])
+            self.choices.append("Each image is also used mirrored.")
+
+    def _appearance(self, skin: Skin | None) -> Rectangles:
+        cells = np.maximum(_CELL, 4 * np.ceil(self._lengths / (4 * _MOST_CELLS)))
+        sides = self._lengths, self._lengths * relative_widths(self.names)
+        counts = np.maximum(np.rint(np.array(sides) / cells), 1).T + _CONTEXT
+        pointing = [self._poses(part)[1] for part in range(len(self.names))]
+        # The longest part's usual direction is one that the lattices have exactly.
+        phase = float(np.angle(np.nansum(pointing[int(self._lengths.argmax())])))
+        turns = [
+            (np.abs(np.angle(own[:, None] / directions(phase))) < 1.2 * _TURN).any(axis=0)
+            for own in pointing
+        ]
+        rbf = self._options.kernel == "rbf"
+        return Rectangles(
+            np.column_stack([cells, counts]).astype(int),
+            np.array(turns),
+            phase,
+            tuple(self._hidden.any(axis=0).tolist()),
+            self._skin(skin),
+            Fourier.draw(_RBF_CHANNELS, _RBF_WIDTH, self._rng) if rbf else None,
+        )
+
+    def _skin(self, given: Skin | None) -> Skin | None:
+        parts, options = skin_parts(self._sticks, self._options.skin), self._options
+        if self.shots.all[0].pixels().ndim == 2:
+            if given or options.skin:
+                raise InputError("The images are grey, so skin has no colour. Leave out --skin.")
+            return None
+        if given:
+            self.choices.append("Skin colour is learned from the masks.")
+            return given
+        skin = skin_from_parts(self.shots.all, self._seen[:, parts], self._rng) if parts else None
+        names = ", ".join(self.names[part] for part in parts)
+        self.choices.append(
+            f"Skin colour is learned from {names}."
+            if skin
+            else "Colour is not used; --skin names the parts that show a telling one."
+        )
+        return skin
+
+    def _poses(self, part: int) -> Poses:
+        """Every label's centre and direction; NaN where unknown."""
+        start, end = (self._segments[:, part] @ (1, 1j)).T
+        return (start + end) / 2, np.exp(1j * np.angle(end - start))
+
+    def _together(self, parent: int, child: int) -> tuple[Poses, Poses]:
+        above, below = self._poses(parent), self._poses(child)
+        both = np.isfinite(above[0] + below[0])
+        return (above[0][both], above[1][both]), (below[0][both], below[1][both])
+
+    def _hinge(self, parent: int, child: int) -> Hinge:
+        return Hinge.fitted(*self._together(parent, child), self._lengths[child], _PITCH)
+
+    def costs(self) -> np.ndarray:
+        """The log of the volume that each pair's hinge moves in."""
+        costs = np.full((len(self.names),) * 2, np.nan)
+        for parent, child in np.ndindex(costs.shape):
+            above, below = self._together(parent, child)
+            if parent != child and len(above[0]):
+                hinge = self._hinge(parent, child)
+                play = np.mean(np.abs(hinge.gaps(above, below)) ** 2) + _PITCH**2
+                wobble = 2 * (1 - abs(np.mean(below[1] / above[1]))) + _TURN**2
+                # Where few labels leave it open, parts join those that they touch.
+                apart = np.hypot(*hinge.on_parent) / self._lengths.sum()
+                costs[parent, child] = np.log(play * np.sqrt(wobble)) + apart + 3 / len(above[0])
+        costs = np.nan_to_num(costs, nan=np.nanmax(costs, initial=0) + 10)
+        return np.minimum(costs, costs.T)
+
+    def build(self, tree: Tree, mapper: Mapper) -> tuple[Stage, list[Example]]:
+        """The model with its parts' own SVMs as weights, and examples of their best poses."""
+        truths = [self._truths(*pair) for pair in enumerate(self.shots.all)]
+        seen = list(mapper(self._observe, zip(self.shots.all, truths, strict=True)))
+        scenes, poses = zip(*seen, strict=True)
+        self._proposer = part_svms(self.appearance, scenes, truths, poses, self._rng)
+        examples = list(mapper(self._example, zip(scenes, truths, poses, strict=True)))
+        pairs = tuple(
+            None if parent < 0 else self._pair(examples, parent, part)
+            for part, parent in enumerate(tree.parents)
+        )
+        starts = [pair.estimate(np.zeros(pair.size)).weights for pair in pairs if pair]
+        model = PartModel(tree, self.appearance, pairs)
+        model = model.with_weights(np.concatenate([self._proposer, *starts]))
+        hinges = tuple(pair and pair.hinge for pair in pairs)
+        carriers = self._sticks.carriers(self._lengths, 0.5)
+        return Stage(model, carriers, resting=Resting(tree, hinges)), examples
+
+    def shortlist(self, scene: Scene) -> Scene:
+        return self._shortlist(scene, None)[0]
+
+    def _shortlist(
+        self, scene: Scene, pose: Sequence[int | None] | None
+    ) -> tuple[Scene, list[int | None]]:
+        scores = self.appearance.scores(self._proposer, scene)
+        return shortlist(scene, scores, self._options.candidates or _CANDIDATES, pose)
+
+    def _truths(self, index: int, shot: Shot) -> list[Truth]:
+        widths, others = (
+            self._lengths * relative_widths(self.names),
+            self._sticks.segments(shot.others),
+        )
+        return [
+            Truth(self._seen[index, p], self._hidden[index, p], others[:, p], length, widths[p])
+            for p, length in enumerate(self._lengths)
+        ]
+
+    def _observe(self, job: tuple[Shot, Sequence[Truth]]) -> tuple[Scene, list[int | None]]:
+        scene = self.appearance.observe(job[0].pixels())
+        return scene, [truth.nearest(candidates(scene, p)) for p, truth in enumerate(job[1])]
+
+    def _example(self, job: tuple[Scene, Sequence[Truth], Sequence[int | None]]) -> Example:
+        scene, pose = self._shortlist(job[0], job[2])
+        return example(scene, job[1], pose)
+
+    def _pair(self, examples: Sequence[Example], parent: int, child: int) -> Hinged:
+        """Fitted to the marked states, so that every positive is valid despite rounding."""
+        hinge, found = self._hinge(parent, child), [np.zeros((0, 3), int)]
+        for one in examples:
+            ends = candidates(one.scene, parent), candidates(one.scene, child)
+            above, below = one.marks[parent], one.marks[child]
+            if above and below and above.states < len(ends[0]) and below.states < len(ends[1]):
+                found.append(hinge.steps(*ends, above.states, below.states))
+        steps, kind = np.concatenate(found), self._options.pairs or "potts"
+        if kind == "potts":
+            return Potts.around(hinge, steps, _BOX)
+        power, cap = 1 if "linear" in kind else 2, _CAP if "truncated" in kind else None
+        bends = np.angle(np.exp(1j * (steps[:, 0] * _TURN - hinge.rest))) / _TURN
+        spread, bend = (
+            float(np.mean(np.abs(np.append(values, 1.0)) ** power) ** (1 / power))
+            for values in (steps[:, 1:], bends)
+        )
+        return Distance(hinge, power, max(spread, 0.5), max(bend, 0.5), cap)
