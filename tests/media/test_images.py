@@ -69,8 +69,15 @@ def test_a_dark_picture_stays_dark_when_widened(widening):
 
 @pytest.mark.parametrize(
     "array",
-    [RGB / 255, RGB.astype(np.float32), RGB.astype(np.int64), np.moveaxis(RGB, 2, 0)]
-    + [np.dstack([RGB, np.zeros_like(GREY)]), np.asfortranarray(RGB), Image.fromarray(RGB)],
+    [
+        RGB / 255,
+        RGB.astype(np.float32),
+        RGB.astype(np.int64),
+        np.moveaxis(RGB, 2, 0),
+        np.dstack([RGB, np.zeros_like(GREY)]),
+        np.asfortranarray(RGB),
+        Image.fromarray(RGB),
+    ],
 )
 def test_arrays_of_any_type_match(array):
     assert_array_equal(read_image(array), RGB, strict=True)

@@ -67,6 +67,41 @@ def test_row_i_is_frame_i(tmp_path, name, codec, layout):
     assert [number_of(f.pixels) for f in video.frames(colour=True, start=17, stop=19)] == [17, 18]
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.mp4", "libx264", {"x264-params": "keyint=10:bframes=3:b-adapt=0:scenecut=0"}),
+        (
+            "a.mkv",
+            "libx264",
+            {"x264-params": "keyint=10:bframes=3:b-adapt=0:scenecut=0:open-gop=1"},
+        ),
+        ("a.mp4", "libx264", {"x264-params": "keyint=10:intra-refresh=1:scenecut=0"}),
+        ("a.mp4", "libx265", {"x265-params": "keyint=10:b-adapt=0:scenecut=0:log-level=0"}),
+        ("a.avi", "ffv1", {}),
+        ("a.avi", "mpeg4", {"bf": "2"}),
+    ],
+    ids=["closed", "open", "refresh", "hevc", "ffv1", "not countable"],
+)
+def test_skipping_ahead_gives_the_same_frames_as_decoding_all(tmp_path, name, codec, options):
+    pictures = [np.vstack([numbered(i), np.roll(COLOURS, i, 1)]) for i in range(120)]
+    video = Video(encode(tmp_path / name, pictures, codec, **options))
+    every = list(video.frames(colour=False))
+    wanted = [*range(28, 42), 75, 76, 119, 0, 59, 110]
+    started = [next(video.frames(colour=False, start=index)) for index in wanted]
+    for frames in (started, video.frames_at(wanted, colour=False)):
+        for index, frame in zip(wanted, frames, strict=True):
+            assert (frame.index, frame.time) == (index, every[index].time)
+            assert_array_equal(frame.pixels, every[index].pixels)
+    assert not list(video.frames(colour=False, start=500))
+
+
+def test_skipping_ahead_in_a_real_video(shared):
+    video = Video(shared / "data" / "openfield" / "videos" / "m3v1mp4.mp4")
+    *_, expected = video.frames(colour=False, stop=600)
+    assert_array_equal(next(video.frames(colour=False, start=599)).pixels, expected.pixels)
+
+
 def test_variable_frame_rate_keeps_every_frame_and_its_time(tmp_path):
     times = [0, 10, 20, 500, 510, 2000]
     video = Video(encode(tmp_path / "a.mp4", [numbered(i) for i in range(6)], times=times))
@@ -114,10 +149,11 @@ def test_grey_from_luma_matches_grey_from_rgb(tmp_path, space, levels):
     def tag(stream):
         stream.codec_context.colorspace, stream.codec_context.color_range = space, levels
 
-    video = Video(encode(tmp_path / "a.mp4", [COLOURS], prepare=tag))
+    patches = COLOURS[::16, ::16].repeat(16, 0).repeat(16, 1)
+    video = Video(encode(tmp_path / "a.mp4", [patches], prepare=tag, crf="5"))
     grey, rgb = (next(video.frames(colour=colour)).pixels for colour in (False, True))
-    difference = grey - rgb @ [0.299, 0.587, 0.114]
-    assert np.abs(difference).max() < 1.6
+    difference = (grey - rgb @ [0.299, 0.587, 0.114])[8::16, 8::16]
+    assert np.abs(difference).max() < 2  # Each side rounds twice.
     assert abs(difference.mean()) < 0.3
 
 

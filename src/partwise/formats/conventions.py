@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from partwise.data.labels import Instance, LabelledImage
+from partwise.data.labels import LabelledImage
+from partwise.formats.arrays import Box
 
 
 @dataclass(frozen=True)
@@ -32,23 +33,36 @@ class Convention:
     def needs_size(self) -> bool:
         return self.y_up or self.span is not None
 
-    def to_pixels(self, image: LabelledImage) -> LabelledImage:
-        """``image`` with its objects moved from this convention to ours."""
-        return _moved(image, *self._affine(image))
+    def to_pixels(self, images: list[LabelledImage]) -> None:
+        """Move freshly read objects from this convention to ours, in place."""
+        pairs = [(one, self._affine(image)) for image in images for one in image.instances]
+        if pairs:
+            gains, offsets = np.array([affine for _, affine in pairs]).T.reshape(2, 2, -1, 1)
+            xy = np.array([one.xy for one, _ in pairs]) * np.dstack(gains) + np.dstack(offsets)
+            for (instance, affine), points in zip(pairs, xy, strict=True):
+                instance.xy, instance.box = points, _moved(instance.box, *affine)
 
     def from_pixels(self, image: LabelledImage) -> LabelledImage:
-        """``image`` with its objects moved from our convention to this one."""
-        gain, offset = self._affine(image)
-        return _moved(image, 1 / gain, -offset / gain)
+        """A copy of ``image`` with its objects moved from our convention to this one."""
+        if not image.instances:
+            return image
+        x_gain, y_gain, x_offset, y_offset = self._affine(image)
+        inverse = (1 / x_gain, 1 / y_gain, -x_offset / x_gain, -y_offset / y_gain)
+        instances = [
+            replace(
+                one, xy=one.xy * np.array(inverse[:2]) + inverse[2:], box=_moved(one.box, *inverse)
+            )
+            for one in image.instances
+        ]
+        return replace(image, instances=instances)
 
-    def _affine(self, image: LabelledImage) -> tuple[np.ndarray, np.ndarray]:
-        """Ours is theirs times the gain, plus the offset."""
+    def _affine(self, image: LabelledImage) -> tuple[float, float, float, float]:
+        """The gains of x and y, then their offsets: ours is theirs times gain, plus offset."""
         width, height = image.size or (0, 0)
         x_gain, y_gain = (width / self.span, height / self.span) if self.span else (1.0, 1.0)
-        return (
-            np.array((x_gain, -y_gain if self.y_up else y_gain)),
-            np.array((-self.first, height if self.y_up else -self.first)),
-        )
+        if self.y_up:
+            return x_gain, -y_gain, -self.first, height
+        return x_gain, y_gain, -self.first, -self.first
 
 
 PIXELS = Convention()
@@ -58,14 +72,11 @@ FRACTIONS = Convention(span=1.0)
 PERCENTAGES = Convention(span=100.0)
 
 
-def _moved(image: LabelledImage, gain: np.ndarray, offset: np.ndarray) -> LabelledImage:
-    def move(instance: Instance) -> Instance:
-        box = instance.box
-        if box is not None:
-            (x_gain, y_gain), (x_offset, y_offset) = gain.tolist(), offset.tolist()
-            left, top, width, height = box
-            top = min(top * y_gain, (top + height) * y_gain) + y_offset
-            box = (left * x_gain + x_offset, top, width * x_gain, height * abs(y_gain))
-        return replace(instance, xy=instance.xy * gain + offset, box=box)
-
-    return replace(image, instances=[move(instance) for instance in image.instances])
+def _moved(
+    box: Box | None, x_gain: float, y_gain: float, x_offset: float, y_offset: float
+) -> Box | None:
+    if box is None:
+        return None
+    left, top, width, height = box
+    top = min(top * y_gain, (top + height) * y_gain) + y_offset
+    return left * x_gain + x_offset, top, width * x_gain, height * abs(y_gain)

@@ -47,7 +47,7 @@ def _our_point(part: dict[str, str]) -> Point:
     x, y = float(part["x"]), float(part["y"])
     exact_x, exact_y = float(part.get("exact_x", x)), float(part.get("exact_y", y))
     # If the whole-pixel position has been edited, the exact one is stale.
-    if abs(exact_x - x) <= 0.5 and abs(exact_y - y) <= 0.5:
+    if -0.5 <= exact_x - x <= 0.5 and -0.5 <= exact_y - y <= 0.5:
         x, y = exact_x, exact_y
     return part["name"], x, y, part.get("occluded") == "1"
 

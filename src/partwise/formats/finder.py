@@ -34,9 +34,10 @@ class _Name(NamedTuple):
     suffix: str
 
 
-class _Match(NamedTuple):
-    standing: tuple[int, int]
-    path: Path
+#: A folder and a name in it. Making a ``Path`` of each of 100,000 files is slow.
+_File = tuple[Path, str]
+#: How well a file fits a name: the folders they share, then the fit of the file's own name.
+_Match = tuple[tuple[int, int], _File]
 
 
 def fold(text: str) -> str:
@@ -56,13 +57,13 @@ class Finder:
 
     def __init__(self, base: Path, images: Path | None) -> None:
         self._base = base.resolve()
-        self._images = None if images is None else images.resolve()
+        self._images = images = None if images is None else images.resolve()
         self._named_folders: set[str] = set()
         self._entries = cache(_entries)
         self._listing = cache(lambda folder: _by_stem(self._files(folder)))
         self._follow = cache(self._follow_folders)
         self._places = cache(self._existing_folders)
-        self._under_images = cache(lambda: _by_stem(walk_files(self._images or "")))
+        self._under_images = cache(lambda: _by_stem(map(_split, walk_files(images or ""))))
         self._nearby = cache(lambda: _by_stem(self._nearby_files()))
 
     def locate(self, names: Iterable[str], aliases: dict[str, str]) -> dict[str, list[Path]]:
@@ -71,13 +72,16 @@ class Finder:
         self._named_folders = {fold(name.folders[-1]) for name in parsed.values() if name.folders}
         matches = {}
         for name, parts in parsed.items():
-            matches[parts] = self._matches(parts)
-            if len(matches[parts]) != 1 and name in aliases:
+            matches[parts] = found = self._matches(parts)
+            if len(found) != 1 and name in aliases:
                 second = self._matches(_parse(aliases[name]))
                 if len(second) == 1:
-                    matches[parts] = [_Match((0, 0), second[0].path)]
+                    matches[parts] = [((0, 0), second[0][1])]
         _settle_rival_claims(matches)
-        return {name: [match.path for match in matches[parts]] for name, parts in parsed.items()}
+        return {
+            name: [folder / file for _, (folder, file) in matches[parts]]
+            for name, parts in parsed.items()
+        }
 
     def _matches(self, name: _Name) -> list[_Match]:
         if self._images is not None and (
@@ -114,34 +118,37 @@ class Finder:
             start /= name if name in present else present[0]
         return start
 
-    def _files(self, folder: Path) -> Iterator[Path]:
-        return (folder / file for file in self._entries(folder)[1])
+    def _files(self, folder: Path) -> Iterator[_File]:
+        return ((folder, file) for file in self._entries(folder)[1])
 
     def _in_folder(self, folder: Path | None, name: _Name) -> list[_Match]:
-        paths = self._listing(folder).get(name.stem, ()) if folder else ()
-        return _best([_Match((_WHOLE_PATH, fit), p) for p in paths if (fit := _fit(name, p))])
+        files = self._listing(folder).get(name.stem, ()) if folder else ()
+        return _best([((_WHOLE_PATH, fit), file) for file in files if (fit := _fit(name, file[1]))])
 
-    def _search(self, index: dict[str, list[Path]], name: _Name, asked: bool) -> list[_Match]:
+    def _search(self, index: dict[str, list[_File]], name: _Name, asked: bool) -> list[_Match]:
         matches = []
-        for path in index.get(name.stem, ()):
-            fit, shared = _fit(name, path), _shared_folders(name, path)
-            if fit and (shared or self._is_plausible(name, path, fit, asked)):
-                matches.append(_Match((shared, fit), path))
+        for folder, file in index.get(name.stem, ()):
+            fit, shared = _fit(name, file), _shared_folders(name, folder)
+            if fit and (shared or self._is_plausible(name, folder, fit, asked)):
+                matches.append(((shared, fit), (folder, file)))
         return _best(matches)
 
-    def _is_plausible(self, name: _Name, path: Path, fit: int, asked: bool) -> bool:
+    def _is_plausible(self, name: _Name, parent: Path, fit: int, asked: bool) -> bool:
         """Whether a file in a folder of another name can be the one that is meant."""
-        folder = fold(path.parent.name)
+        folder = fold(parent.name)
         if name.folders and folder in self._named_folders:
             return False
-        if path.parent in (self._base, self._images):
+        if parent in (self._base, self._images):
             return True
-        if len(name.folders) > 1 and fold(name.folders[-2]) == fold(path.parent.parent.name):
+        if name.folders and (
+            fold(name.folders[-1]) in self._entries(parent.parent)[0]
+            or fold(parent.parent.name) in map(fold, name.folders[-2:-1])
+        ):
             return False  # A sibling of the named folder, such as another video's frames.
         # Elsewhere, a file with another extension is as likely to be a mask or a preview.
         return asked or fit > 1 or folder in _IMAGE_FOLDERS
 
-    def _nearby_files(self) -> Iterator[Path]:
+    def _nearby_files(self) -> Iterator[_File]:
         level = [self._base.parent if fold(self._base.name) in _LABEL_FOLDERS else self._base]
         for _ in range(_NEARBY_DEPTH + 1):
             for folder in level:
@@ -180,27 +187,31 @@ def _entries(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
     return folders, files
 
 
-def _by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
+def _split(path: Path) -> _File:
+    return path.parent, path.name
+
+
+def _by_stem(files: Iterable[_File]) -> dict[str, list[_File]]:
     index = defaultdict(list)
-    for path in paths:
-        index[fold(split_suffix(path.name)[0])].append(path)
+    for file in files:
+        index[fold(split_suffix(file[1])[0])].append(file)
     return index
 
 
-def _fit(name: _Name, path: Path) -> int:
+def _fit(name: _Name, file: str) -> int:
     """3 for the same file name, 2 for another case, 1 for another extension, 0 for no match."""
-    if path.name == name.file:
+    if file == name.file:
         return 3
-    suffix = split_suffix(path.name)[1]
+    suffix = split_suffix(file)[1]
     if suffix == name.suffix:
         return 2
     return int(suffix in (VIDEO_SUFFIXES if name.suffix in VIDEO_SUFFIXES else IMAGE_SUFFIXES))
 
 
-def _shared_folders(name: _Name, path: Path) -> int:
+def _shared_folders(name: _Name, folder: Path) -> int:
     """How many of the innermost folders agree."""
     count = 0
-    for named, actual in zip(reversed(name.folders), reversed(path.parts[:-1]), strict=False):
+    for named, actual in zip(reversed(name.folders), reversed(folder.parts), strict=False):
         if fold(named) != fold(actual):
             break
         count += 1
@@ -210,8 +221,8 @@ def _shared_folders(name: _Name, path: Path) -> int:
 def _best(matches: list[_Match]) -> list[_Match]:
     if len(matches) < 2:
         return matches
-    top = max(match.standing for match in matches)
-    return sorted(match for match in matches if match.standing == top)
+    top = max(standing for standing, _ in matches)
+    return sorted(match for match in matches if match[0] == top)
 
 
 def _settle_rival_claims(matches: dict[_Name, list[_Match]]) -> None:
@@ -219,7 +230,8 @@ def _settle_rival_claims(matches: dict[_Name, list[_Match]]) -> None:
     claims = defaultdict(list)
     for name, found in matches.items():
         if len(found) == 1:
-            claims[found[0].path].append((found[0].standing, name))
+            ((standing, file),) = found
+            claims[file].append((standing, name))
     for rivals in claims.values():
         if len(rivals) > 1:
             rivals.sort(reverse=True)

@@ -101,8 +101,7 @@ def write_frame(
         values.append(np.array([cell or "nan" for cell in numbers.split(",")], np.float64))
     steps = [str(name).split("/") for name in index]
     in_project = steps and all(len(step) == 3 and step[0] == "labeled-data" for step in steps)
-    # Plain strings, rather than the string type of newer pandas, open under DeepLabCut's pandas.
-    with pandas.option_context("future.infer_string", False), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", tables.PickleSecurityWarning)
         columns = pandas.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
         table = np.reshape(values, (len(values), len(columns)))

@@ -28,7 +28,7 @@ class Request:
     files
         The label files to read.
     base
-        The folder that image names start from. A reader may move it.
+        The folder that image names start from. A reader may move it before naming any.
     aliases
         A second name to look for where an image's own is not found.
     problems
@@ -42,6 +42,7 @@ class Request:
     category: str | None = None
     aliases: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    _routes: dict[str, str] = field(default_factory=dict)
 
     def choose(self, categories: Sequence[str]) -> str:
         """The class of object to read, from those that the file holds."""
@@ -79,9 +80,10 @@ class Request:
         name = name.replace("\\", "/")
         if name.startswith("/") or name[1:2] == ":":
             return name
-        if file.parent != self.base:
-            name = f"{os.path.relpath(file.parent, self.base)}/{name}"
-        return os.path.normpath(name).replace("\\", "/")
+        folder = str(file).removesuffix(file.name)
+        if folder not in self._routes:
+            self._routes[folder] = os.path.relpath(file.parent, self.base)
+        return os.path.normpath(f"{self._routes[folder]}/{name}").replace("\\", "/")
 
     @contextmanager
     def record(self, file: object) -> Iterator[None]:

@@ -16,15 +16,15 @@ from partwise.formats.finder import fold, split_suffix
 from partwise.media.folders import is_image
 
 
-def named_from(folder: Path, images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
-    """The images, with those that were found named by their path from ``folder``."""
+def named_from(folder: Path | None, images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
+    """The images, those that were found being named by their path from ``folder``, or in full."""
 
     @cache
     def route(parent: Path) -> str:
         plain = Path(os.path.abspath(parent))  # noqa: PTH100  (links inside a project are kept)
-        if plain.is_relative_to(folder.absolute()):
+        if folder is not None and plain.is_relative_to(folder.absolute()):
             steps = plain.relative_to(folder.absolute())
-        elif plain.anchor == folder.absolute().anchor:
+        elif folder is not None and plain.anchor == folder.absolute().anchor:
             steps = Path(os.path.relpath(parent.resolve(), folder.resolve()))
         else:
             steps = plain

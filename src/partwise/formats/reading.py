@@ -99,26 +99,25 @@ def _located(images: list[LabelledImage], request: Request) -> list[LabelledImag
 def _in_pixels(
     images: list[LabelledImage], convention: Convention, request: Request
 ) -> list[LabelledImage]:
-    converted = []
+    sized = []
     for image in images:
         try:
-            if convention.needs_size and image.instances:
-                image.size = known_size(image, request.path)
-            converted.append(convention.to_pixels(image))
+            if convention.needs_size and image.instances and image.size is None:
+                image.size = size_of(image.source, request.path)
+            sized.append(image)
         except InputError as error:
             request.problems.append(str(error))
-    return converted
+    convention.to_pixels(sized)
+    return sized
 
 
-def known_size(image: LabelledImage, file: Path) -> tuple[int, int]:
-    """The size that the labels state, or else the image's own, for coordinates in ``file``."""
-    if image.size is not None:
-        return image.size
-    if image.source.path is None and image.source.data is None:
+def size_of(source: ImageSource, file: Path) -> tuple[int, int]:
+    """An image's size, which the coordinates in ``file`` depend on."""
+    if source.path is None and source.data is None:
         raise InputError(
-            f"Cannot find {image.source.name}, and the coordinates in {file} depend on its size. "
+            f"Cannot find {source.name}, and the coordinates in {file} depend on its size. "
             "Name the folder that holds it with --images."
         )
     from partwise.media.images import image_size
 
-    return image_size(image.source)
+    return image_size(source)

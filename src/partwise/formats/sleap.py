@@ -141,9 +141,7 @@ def _in_videos(sio: Any, images: list[LabelledImage]) -> Iterator[tuple[Labelled
 
     videos: dict[object, Any] = {}
     for image in images:
-        source, size = image.source, image.size
-        # SLEAP follows a relative path from wherever it was started, so it needs the whole one.
-        name = source.name if source.path is None else str(source.path.absolute())
+        source, size, name = image.source, image.size, image.source.name
         if source.frame is None and size is None and source.path is not None:
             size = image_size(source)
         key = size if source.frame is None else name
@@ -152,6 +150,7 @@ def _in_videos(sio: Any, images: list[LabelledImage]) -> Iterator[tuple[Labelled
         video = videos[key]
         if source.frame is None:
             video.filename.append(name)
+            video.backend_metadata = {"filename": video.filename[0], "filenames": video.filename}
         yield image, video, len(video.filename) - 1 if source.frame is None else source.frame
 
 

@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 
 from partwise.data.errors import InputError
-from partwise.data.labels import ImageSource, LabelledImage, Labels
+from partwise.data.labels import LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.formats.conventions import PIXELS
 from partwise.formats.detection import detect
 from partwise.formats.jobs import Output, first_of
 from partwise.formats.notes import Notes
 from partwise.formats.placing import named_from, with_frames_saved
-from partwise.formats.reading import known_size, read_labels
+from partwise.formats.reading import read_labels, size_of
 from partwise.formats.registry import FORMATS, Holds, output_format
 from partwise.media.folders import is_video
 
@@ -104,19 +104,14 @@ def _write(output: Output, partial: bool) -> list[str]:
 
 
 def _sized(output: Output, problems: list[str]) -> Iterator[LabelledImage]:
-    @cache
-    def size_of(source: ImageSource) -> tuple[int, int]:
-        return known_size(LabelledImage(source), output.path)
-
+    cached_size = cache(size_of)
     for image in output.images:
         try:
             if image.size is None and image.instances:
-                # A video's frames share a size, so it is opened once.
                 source = image.source
-                first = (
-                    replace(source, frame=0) if source.path and is_video(source.path) else source
-                )
-                image = replace(image, size=size_of(first))
+                if source.path is not None and is_video(source.path):
+                    source = replace(source, frame=0)  # Its frames share a size: open it once.
+                image = replace(image, size=cached_size(source, output.path))
             yield image
         except InputError as error:
             problems.append(str(error))
@@ -125,13 +120,14 @@ def _sized(output: Output, problems: list[str]) -> Iterator[LabelledImage]:
 def _placed(output: Output) -> Iterator[LabelledImage]:
     """Other tools train from image files, so labelled frames are saved; predicted ones are not."""
     holds_frames = Holds.FRAMES in FORMATS[output.format].holds
-    opens_video = output.format == "sleap"
+    is_sleap = output.format == "sleap"
     images = output.images
-    if opens_video or not (output.predicted and holds_frames):
+    if is_sleap or not (output.predicted and holds_frames):
         images = with_frames_saved(
             list(images),
             output.path.with_name(f"{output.path.stem}_images"),
-            embedded_only=opens_video,
+            embedded_only=is_sleap,
             rename_absent=not holds_frames,
         )
-    return named_from(output.path.parent, images)
+    # SLEAP follows a relative path from wherever it was started, so it needs the whole one.
+    return named_from(None if is_sleap else output.path.parent, images)

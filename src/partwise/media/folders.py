@@ -17,17 +17,17 @@ VIDEO_SUFFIXES = frozenset(
 
 def is_image(path: str | os.PathLike[str]) -> bool:
     """Whether ``path`` is named like an image, in any letter case."""
-    return Path(path).suffix.lower() in IMAGE_SUFFIXES
+    return _suffix(path) in IMAGE_SUFFIXES
 
 
 def is_video(path: str | os.PathLike[str]) -> bool:
     """Whether ``path`` is named like a video, in any letter case."""
-    return Path(path).suffix.lower() in VIDEO_SUFFIXES
+    return _suffix(path) in VIDEO_SUFFIXES
 
 
 def is_tiff(path: str | os.PathLike[str]) -> bool:
     """Whether ``path`` is named like the one kind of image that may have several pages."""
-    return Path(path).suffix.lower() in (".tif", ".tiff")
+    return _suffix(path) in (".tif", ".tiff")
 
 
 def may_have_frames(path: str | os.PathLike[str]) -> bool:
@@ -61,6 +61,10 @@ def walk_files(folder: str | os.PathLike[str]) -> Iterator[Path]:
 def find_media(folder: str | os.PathLike[str]) -> list[Path]:
     """The images and videos in ``folder`` and below it, in the order of ``walk_files``."""
     return [path for path in walk_files(folder) if is_image(path) or is_video(path)]
+
+
+def _suffix(path: str | os.PathLike[str]) -> str:
+    return os.path.splitext(path)[1].lower()  # noqa: PTH122  (a tenth of the time of a Path)
 
 
 def _shown(names: list[str]) -> list[str]:

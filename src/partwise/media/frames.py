@@ -116,8 +116,7 @@ def _grey_from_luma(frame: VideoFrame) -> np.ndarray:
     chroma_gain = 1.0 if full else 255 / 224
     per_u = chroma_gain * 2 * (1 - blue) * (GREY_WEIGHTS[2] - blue * via_green)
     per_v = chroma_gain * 2 * (1 - red) * (GREY_WEIGHTS[0] - red * via_green)
-    shift = cv2.addWeighted(
-        _plane(frame, 1), per_u, _plane(frame, 2), per_v, 128 * (1 - per_u - per_v)
-    )
+    u, v = _plane(frame, 1), _plane(frame, 2)
+    shift = cv2.addWeighted(u, per_u, v, per_v, 128 * (1 - per_u - per_v))
     shift = cv2.resize(shift, luma.shape[::-1], interpolation=cv2.INTER_NEAREST)
     return cv2.addWeighted(luma, gain, shift, 1, -gain * black - 128)

@@ -20,7 +20,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 
 #: Naming these keeps a mislabelled file away from Pillow's plug-ins that run other programs.
-_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "JPEG2000", "PPM", "TGA")
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM", "TGA", "AVIF")
 _ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "F", "I", "I;16", "I;16L", "I;16B", "I;16N")
 #: EXIF orientation to (transpose, then flip rows, then flip columns).
 _ORIENTATIONS = {
@@ -48,10 +48,9 @@ class StillFile:
     def __init__(self, content: Path | bytes, name: object) -> None:
         self._content, self._name = content, name
         with self._reporting():
-            Image.init()
             self._image = Image.open(
                 io.BytesIO(content) if isinstance(content, bytes) else content,
-                formats=[kind for kind in _FORMATS if kind in Image.OPEN],
+                formats=_FORMATS,
             )
 
     def close(self) -> None:

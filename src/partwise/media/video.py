@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import heapq
-import logging
 import os
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -17,6 +16,7 @@ import numpy as np
 from partwise.data.errors import InputError
 from partwise.data.files import atomic_path
 from partwise.data.limits import MAX_PIXELS, require_pixels
+from partwise.media.decoding import Decoder
 from partwise.media.folders import is_image, is_video
 from partwise.media.frames import Frame
 from partwise.media.pixels import standard_pixels
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Frame", "Video", "VideoWriter", "is_image", "is_video"]
 
-log = logging.getLogger(__name__)
-
 _DEFAULT_RATE = 25.0
 #: Playlists are left out, so that a file named like a video cannot make FFmpeg open another.
 _CONTAINERS = (
@@ -38,7 +36,7 @@ _WRITABLE = (".mp4", ".m4v", ".mov", ".mkv", ".avi")
 
 
 class Video:
-    """A video file. Frames are numbered by decoding them in order, never from its metadata.
+    """A video file. Frames are numbered by counting them in order, never from its metadata.
 
     Attributes
     ----------
@@ -57,11 +55,12 @@ class Video:
             self.rate = float(stream.average_rate or stream.guessed_rate or _DEFAULT_RATE)
             seconds = (container.duration or 0) / 1e6
             self.estimated_frames = stream.frames or round(seconds * self.rate) or None
-            first = next(filter(None, self._decode(container, stream)), None)
+            first = next((frame for _, frame in Decoder(container, stream) if frame), None)
             if first is None:
                 raise InputError(f"{self.path} has no readable frames. Copy or export it again.")
             self._orientation = _orientation(first)
-            self._start_time = first.time or 0.0
+            self._first_time = first.time or 0.0
+            self._first_stamp = None if first.interlaced_frame else first.pts
             stored = (first.width, first.height)
             self.size = stored[::-1] if self._orientation[0] else stored
 
@@ -69,37 +68,44 @@ class Video:
         self, *, colour: bool, start: int = 0, stop: int | None = None
     ) -> Generator[Frame, None, None]:
         """Frames ``start`` to ``stop - 1``, or to the end; RGB if ``colour``, else grey."""
-        if stop is not None and stop <= start:
-            return
-        with self._open() as (container, stream):
-            stream.thread_type = "AUTO"
-            time = -1 / self.rate
-            for index, decoded in enumerate(self._decode(container, stream)):
-                if decoded is None or decoded.time is None:
-                    time += 1 / self.rate
-                else:
-                    time = decoded.time - self._start_time
-                if index >= start:
-                    yield Frame(self.path, index, time, decoded, colour, self._orientation)
-                if index + 1 == stop:
-                    return
+        with self._decoder() as decoder:
+            decoder.wanted = start
+            frames = self._numbered(decoder, colour)
+            yield from frames if stop is None else islice(frames, max(stop - start, 0))
 
     def frames_at(self, indices: Iterable[int], *, colour: bool) -> Iterator[Frame]:
-        """The frames at ``indices``. Each step backwards starts the decoder again."""
-        with ExitStack() as decoders:
+        """The frames at ``indices``. Each step backwards opens the file again."""
+        with ExitStack() as opened:
             frame = None
             for index in indices:
                 if frame is None or index < frame.index:
-                    decoders.close()
-                    ahead = decoders.enter_context(closing(self.frames(colour=colour, start=index)))
-                    frame = next(ahead, None)
-                while frame is not None and frame.index < index:
-                    frame = next(ahead, None)
+                    opened.close()
+                    decoder = opened.enter_context(self._decoder())
+                    frame, frames = None, self._numbered(decoder, colour)
+                if frame is None or index > frame.index:
+                    decoder.wanted = index
+                    frame = next(frames, None)
                 if frame is None or frame.index != index:
                     raise InputError(
                         f"{self.path} has no frame {index}. Check that it is the labelled video."
                     )
                 yield frame
+
+    def _numbered(self, decoder: Decoder, colour: bool) -> Iterator[Frame]:
+        time = -1 / self.rate
+        for index, decoded in decoder:
+            if decoded is None or decoded.time is None:
+                time += 1 / self.rate
+            else:
+                time = decoded.time - self._first_time
+            if index >= decoder.wanted:
+                yield Frame(self.path, index, time, decoded, colour, self._orientation)
+
+    @contextmanager
+    def _decoder(self) -> Iterator[Decoder]:
+        with self._open() as (container, stream):
+            stream.thread_type = "AUTO"
+            yield Decoder(container, stream, self._first_stamp)
 
     @contextmanager
     def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:
@@ -122,32 +128,6 @@ class Video:
             raise InputError(
                 f"Cannot read the video {self.path}: {error.strerror}. Check or export it again."
             ) from error
-
-    def _decode(
-        self, container: InputContainer, stream: VideoStream
-    ) -> Iterator[VideoFrame | None]:
-        """Every frame in display order, with None in the place of one that is too damaged."""
-        import av
-
-        awaited: list[int] = []
-        failures = 0
-        for packet in container.demux(stream):
-            if packet.pts is not None and not packet.is_discard:
-                heapq.heappush(awaited, packet.pts)
-            try:
-                decoded = stream.decode(packet)
-            except av.InvalidDataError:
-                failures += 1
-                continue
-            for frame in decoded:
-                # A threaded decoder reports a failure late, so its place is found from timestamps.
-                while awaited and frame.pts is not None and awaited[0] <= frame.pts:
-                    if heapq.heappop(awaited) < frame.pts and failures:
-                        failures -= 1
-                        yield None
-                yield frame
-        if failures:
-            log.warning("%s ends in damaged data, which was left out.", self.path)
 
 
 def _orientation(frame: VideoFrame) -> tuple[bool, bool, bool]:

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from partwise.data.errors import InputError
+from partwise.formats import read_labels
+from partwise.formats.sheets import parse_numbers, read_cell, text_cell
+
+ROWS = "a.png,10.5,20.125,1130.5,40\nb.png,11,21,,\n"
+TABLES = {
+    "deeplabcut": "scorer,me,me,me,me\nbodyparts,nose,nose,tail,tail\ncoords,x,y,x,y\n" + ROWS,
+    "wide": "image,nose_x,nose_y,tail_x,tail_y\n" + ROWS,
+    "long": "file,point,x,y\na.png,nose,10.5,20.125\na.png,tail,1130.5,40\nb.png,nose,11,21\n",
+}
+SAVINGS = {
+    "as it is": lambda text: text,
+    "semicolons": lambda text: text.replace(",", ";").replace(".5", ",5").replace(".1", ",1"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "mark and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "old Mac": lambda text: text.replace("\n", "\r"),
+    "blank rows": lambda text: text.replace("\n", "\n,,,\n\n"),
+    "title": lambda text: "Mouse study, 2024\n\n" + text,
+    "separator line": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "spaces": lambda text: text.replace(",", " , "),
+    "blank columns": lambda text: text.replace("\n", ",,\n"),
+    "thousands": lambda text: text.replace("1130.5", '"1,130.5"'),
+    "not available": lambda text: text.replace(",,", ",NA,#N/A"),
+    "footer": lambda text: text + "Mean,,1,2\nchecked in May\n",
+    "joined": lambda text: text + text[: text.index("a.png")],
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("table", TABLES)
+def test_a_table_reads_the_same_however_it_was_saved(put, table, saving):
+    labels = read_labels(put("labels.CSV", SAVINGS[saving](TABLES[table])))
+    assert labels.skeleton.names == ("nose", "tail")
+    assert [image.source.name for image in labels] == ["a.png", "b.png"]
+    assert_array_equal(
+        [instance.xy for image in labels for instance in image.instances],
+        [[[10.5, 20.125], [1130.5, 40]], [[11, 21], [np.nan, np.nan]]],
+    )
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ('"1,234"', "line 2: '1,234' could have"),
+        ("#REF!", "line 2: '#REF!'"),
+        ("1,5", "more cells"),
+    ],
+)
+def test_an_unclear_number_is_named(put, cell, cause):
+    with pytest.raises(InputError, match=cause):
+        read_labels(put("a.csv", f"image,n_x,n_y\na.png,{cell},7\n"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,234", "5"], [1.234, 5]),
+        (["1.234", "2,5"], [1234, 2.5]),
+        (["1,234", "2.5"], [1234, 2.5]),
+    ],
+)
+def test_other_cells_settle_the_decimal_mark(cells, values):
+    assert parse_numbers(cells, str, comma_is_decimal=True).tolist() == values
+
+
+@given(st.text("'=+-@a ", min_size=1).map(str.strip))
+def test_escaping_a_name_is_reversible(name):
+    assert read_cell(text_cell(name)) == name
+    assert not text_cell(name).startswith(("=", "+", "-", "@"))
