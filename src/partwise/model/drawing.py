@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
 
-from partwise.data.drawing import name_points
 from partwise.data.palette import colour
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from partwise.model.posterior import Posterior
 
 _LONGEST_SIDE = 640
@@ -21,6 +21,8 @@ _CONTRAST = 0.4
 def draw_marginals(ax: Axes, posterior: Posterior, names: bool) -> None:
     """Each point's marginal as a cloud of its own colour, with a cross at its mean."""
     import cv2
+
+    from partwise.data.drawing import name_points
 
     width, height = posterior.image_size
     zoom = min(_LONGEST_SIDE / max(width, height), 2 / posterior.stride)

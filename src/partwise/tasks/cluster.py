@@ -9,10 +9,10 @@ from __future__ import annotations
 import hashlib
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -20,18 +20,14 @@ from threadpoolctl import threadpool_limits
 
 from partwise.data.errors import InputError, missing_extra
 from partwise.data.workers import Item, Result
-from partwise.model.locator import Locator
-from partwise.tasks.clips import Clip
-from partwise.tasks.observing import Observation, Question, observe
 
 _CONNECT_SECONDS = 10
 #: Arrays from this size are sent once and then named by their content.
 _SHARED_BYTES = 16_384
 #: Calls for which an unused shared array is kept, since training alternates between a few jobs.
 _KEPT_CALLS = 4
-#: Pictures in one job, which bound the memory of its results and the work lost with a worker.
-_MOST_STILLS = 32
-_FEWEST_FRAMES, _MOST_FRAMES = 16, 1000
+#: Items in one task, where there are enough to keep every worker busy.
+_LARGEST_BATCH = 32
 
 
 class ClusterMapper:
@@ -53,7 +49,7 @@ class ClusterMapper:
         self._calls += 1
         self._shared = {k: v for k, v in self._shared.items() if v[1] > self._calls - _KEPT_CALLS}
         slots = self.slots
-        size = max(min(len(items) // slots, _MOST_STILLS), 1) if isinstance(items, Sized) else 1
+        size = max(min(len(items) // slots, _LARGEST_BATCH), 1) if isinstance(items, Sized) else 1
         packed, stream = self._pack(function), iter(items)
         pending: deque[Any] = deque()
         while batch := list(islice(stream, size)):
@@ -103,53 +99,6 @@ def cluster(address: str) -> Iterator[ClusterMapper]:
         yield ClusterMapper(client)
 
 
-@dataclass(frozen=True)
-class _Span:
-    """Pictures ``start`` to ``stop - 1`` of the clip at ``place``."""
-
-    place: int
-    clip: Clip
-    start: int = 0
-    stop: int | None = None
-
-
-def observe_on_cluster(
-    locator: Locator, question: Question, clips: Sequence[tuple[Clip, int]], mapper: ClusterMapper
-) -> Iterator[tuple[int, Observation]]:
-    """As `observe_clips`, with the workers reading the pictures from the shared file system."""
-    failed = None
-    spans = _spans(clips, mapper.slots)
-    for place, some in mapper(partial(_observe_span, locator, question), spans):
-        for seen in some if place != failed else ():
-            yield place, seen
-            # A local run ends a video at its first failure; here each later span meets it too.
-            if clips[place][0].video and seen.problem and seen.time is None:
-                failed = place
-
-
-def _spans(clips: Sequence[tuple[Clip, int]], slots: int) -> Iterator[_Span]:
-    for place, (clip, first) in enumerate(clips):
-        sources = [replace(s, path=s.path and s.path.absolute()) for s in clip.sources]
-        length = clip.estimated_length()
-        share = (length - first) // (4 * slots)
-        if not clip.video:
-            step = min(max(share, 1), _MOST_STILLS)
-            for start in range(first, length, step):
-                yield _Span(place, Clip(tuple(sources[start : start + step])))
-            continue
-        starts = range(first, max(length, first + 1), min(max(share, _FEWEST_FRAMES), _MOST_FRAMES))
-        # The last runs to the real end, since the metadata may be wrong.
-        for start, stop in zip(starts, [*starts[1:], None], strict=True):
-            yield _Span(place, Clip(tuple(sources), video=True), start, stop)
-
-
-def _observe_span(
-    locator: Locator, question: Question, span: _Span
-) -> tuple[int, list[Observation]]:
-    shots = span.clip.shots(locator.colour, span.start, span.stop)
-    return span.place, [observe(locator, question, shot) for shot in shots]
-
-
 def _run(function: bytes, held: list[bytearray], batch: bytes, more: list[bytearray]) -> list[Any]:
     _one_blas_thread()
     return list(map(pickle.loads(function, buffers=held), pickle.loads(batch, buffers=more)))
@@ -164,8 +113,6 @@ def _one_blas_thread() -> None:
 
 
 def _result(future: Any) -> list[Any]:
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
 
     try:

@@ -23,11 +23,12 @@ from partwise.model.locator import Locator
 from partwise.storage.model_file import fingerprint
 from partwise.tasks import overlays
 from partwise.tasks.clips import Clip, Gathered, PathLike
-from partwise.tasks.cluster import cluster, observe_on_cluster
+from partwise.tasks.cluster import cluster
 from partwise.tasks.destinations import TIMES_HEADER, Destinations, plan_destinations
 from partwise.tasks.journal import Journal, open_journal
 from partwise.tasks.observing import Observation, Question, observe_clips
 from partwise.tasks.remembering import file_stamp
+from partwise.tasks.spans import observe_on_cluster
 from partwise.tasks.tracking import followed
 
 log = logging.getLogger(__name__)

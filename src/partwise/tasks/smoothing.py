@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import islice, pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from partwise.data.pose import object_size
 from partwise.tasks.cuts import find_cuts
@@ -25,8 +26,14 @@ _MARGIN = 64
 _JUMP = 8.0
 #: Degrees of freedom of the Student distribution of a point's moves: animals rest, then dart.
 _FREEDOM = 2
+#: Moves within this many times the typical one cost nothing, so standing still earns nothing.
+_ORDINARY = 2
+#: Frames on each side that say how fast the object is moving just now.
+_NEAR = 3
 #: No point is expected to hold stiller than this share of the object's size.
 _LEAST_SCALE = 0.01
+#: Settles ties in favour of the earlier candidate.
+_RANK_COST = 0.02
 #: How many of a frame's weakest objects may give way to a spare candidate.
 _REPLACEABLE = 3
 
@@ -65,24 +72,33 @@ def _cheapest_path(
     threshold: float,
 ) -> list[State]:
     points = [np.array([pose.xy for pose in seen.poses]) for seen in window]
-    scale = _motion_scale(window, points, cuts)
+    scales = _motion_scales(window, points, cuts)
     states = [[state] for state in decided]
     states += [_states(seen, count, threshold) for seen in window[len(decided) :]]
     totals, choices = np.zeros(1), []
     for frame in range(len(decided), len(window)):
         steps = np.zeros((len(totals), len(states[frame])))
         if frame and not cuts[frame] and window[frame].size and window[frame - 1].size:
-            moves = _move_costs(points[frame - 1], points[frame], scale)
+            moves = _move_costs(points[frame - 1], points[frame], scales.get(frame))
             steps = _step_costs(moves, states[frame - 1], states[frame])
         routes = totals[:, None] + steps
         choices.append(routes.argmin(axis=0))
-        gains = [pose.score - threshold for pose in window[frame].poses]
+        gains = _gains(window[frame], threshold)
         totals = routes.min(axis=0) - [sum(gains[i] for i in state) for state in states[frame]]
     path, index = [], int(totals.argmin())
     for options, earlier in zip(reversed(states), reversed(choices), strict=False):
         path.append(options[index])
         index = earlier[index]
     return [*decided, *reversed(path)]
+
+
+def _gains(seen: Observation, threshold: float) -> list[float]:
+    """No rival beats the locator's own choice, which weighed more than the last pass's score."""
+    ceiling = seen.poses[0].score if seen.poses else 0.0
+    return [
+        min(pose.score, ceiling) - threshold - _RANK_COST * rank
+        for rank, pose in enumerate(seen.poses)
+    ]
 
 
 def _states(seen: Observation, count: int | None, threshold: float) -> list[State]:
@@ -96,27 +112,35 @@ def _states(seen: Observation, count: int | None, threshold: float) -> list[Stat
     return states if count else [*states, *fewer, *((*best, spare) for spare in spares)]
 
 
-def _motion_scale(
+def _motion_scales(
     window: Sequence[Observation], points: Sequence[np.ndarray], cuts: np.ndarray
-) -> np.ndarray:
-    """Each point's typical move between frames: from the best pose to its nearest successor."""
-    moves, sizes = [], []
-    for (before, after), seen, cut in zip(pairwise(points), window, cuts[1:], strict=False):
-        if len(before) and len(after) and not cut:
+) -> dict[int, np.ndarray]:
+    """By frame that follows on from another: each point's typical move, there or overall.
+
+    A move is from the best pose to its nearest successor. Going by the frames around as well keeps
+    a darting animal from losing to something that stands still.
+    """
+    moves, sizes = {}, []
+    for frame, (before, after) in enumerate(pairwise(points), 1):
+        if len(before) and len(after) and not cuts[frame]:
             distances = np.linalg.norm(after - before[0], axis=2)
-            moves.append(distances[distances.mean(axis=1).argmin()])
-            sizes.append(object_size(before[0], seen.size or (1, 1)))
+            moves[frame] = distances[distances.mean(axis=1).argmin()]
+            sizes.append(object_size(before[0], window[frame].size or (1, 1)))
     if not moves:
-        return np.ones(1)
-    return np.hypot(np.median(moves, axis=0), _LEAST_SCALE * np.median(sizes))
+        return {}
+    steps = np.array(list(moves.values()))
+    padded = np.pad(steps, ((_NEAR, _NEAR), (0, 0)), "median")
+    local = np.median(sliding_window_view(padded, 2 * _NEAR + 1, axis=0), axis=2)
+    scales = np.hypot(np.maximum(local, np.median(steps, axis=0)), _LEAST_SCALE * np.median(sizes))
+    return dict(zip(moves, scales, strict=True))
 
 
-def _move_costs(before: np.ndarray, after: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def _move_costs(before: np.ndarray, after: np.ndarray, scale: np.ndarray | None) -> np.ndarray:
     """``(before, after)`` negative log-probabilities per point, as scores are per part."""
-    if not (len(before) and len(after)):
+    if scale is None:
         return np.zeros((len(before), len(after)))
     squares = ((before[:, None] - after) ** 2).sum(axis=3) / scale**2
-    costs = (_FREEDOM + 2) / 2 * np.log1p(squares / _FREEDOM)
+    costs = (_FREEDOM + 2) / 2 * np.log1p(np.maximum(squares - _ORDINARY**2, 0) / _FREEDOM)
     return np.fmin(costs, _JUMP).mean(axis=2)
 
 
