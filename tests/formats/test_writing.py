@@ -150,6 +150,23 @@ def test_a_folder_with_other_content_is_not_mixed_into(labels, put, tmp_path, st
     assert (tmp_path / "set" / stray).read_text() == "theirs"
 
 
+def test_a_data_set_is_not_rewritten_under_another_name(labels, tmp_path):
+    write_labels(labels, tmp_path / "set" / "data.yaml")
+    file = next((tmp_path / "set" / "labels" / "train").iterdir())
+    file.write_text(edited := file.read_text() + "1 .5 .5 .1 .1" + " .5 .5 2" * 3)
+    with pytest.raises(InputError, match="holds other labels"):
+        convert_labels(
+            tmp_path / "set" / "data.yaml", tmp_path / "set" / "b.yaml", category="mouse"
+        )
+    assert file.read_text() == edited
+
+
+def test_notes_are_found_through_a_deeplabcut_project(labels, put, tmp_path):
+    labels.images[0].source = ImageSource("x", put("labeled-data/v/0.png"))
+    write_labels(labels.subset([0]), tmp_path / "labeled-data" / "v" / "CollectedData_me.csv")
+    assert read_labels(tmp_path).images[0].instances[0].visible.tolist() == [True, False, True]
+
+
 def test_an_unknown_format_lists_the_choices(labels, tmp_path):
     with pytest.raises(InputError, match=r"\.json.*\.tps"):
         write_labels(labels, tmp_path / "a.doc")

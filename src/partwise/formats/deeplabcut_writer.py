@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 
 from partwise.data.files import atomic_path
-from partwise.data.labels import ImageSource, Instance
+from partwise.data.labels import Instance
 from partwise.formats.arrays import plain
 from partwise.formats.jobs import Output
 from partwise.formats.sheets import number_cells, text_cell
@@ -90,7 +90,7 @@ def _spool(output: Output, spool: IO[str]) -> _Survey:
         if len(survey.files) < 2:
             survey.files.add(None if source.frame is None else source.name)
         frame = None if source.frame is None else int(source.frame)
-        spool.write(json.dumps((_project_name(source, output.path), frame, objects)) + "\n")
+        spool.write(json.dumps((source.name, frame, objects)) + "\n")
     spool.seek(0)
     return survey
 
@@ -101,15 +101,6 @@ def _cells(instance: Instance, predicted: bool) -> str:
         confidence = instance.visible if instance.confidence is None else instance.confidence
         values = np.column_stack([values, confidence])
     return ",".join(number_cells(plain(values.ravel(), predicted)))
-
-
-def _project_name(source: ImageSource, output: Path) -> str:
-    """Inside a project, DeepLabCut expects paths to start from its root."""
-    path = source.path
-    if path is None or path.parts[-3:-2] != ("labeled-data",):
-        return source.name
-    inside = output.absolute().is_relative_to(path.absolute().parents[1])
-    return "/".join(path.parts[-3:]) if inside else source.name
 
 
 def _rows(

@@ -67,14 +67,18 @@ class Notes:
 
 def apply_notes(labels: Labels, request: Request, format: Format) -> None:
     """Restore what was noted beside the labels, as far as it still fits them."""
-    places = [request.path, request.base] if format.folder else [request.path]
-    paths = [path for place in places if (path := _notes_path(place, format)).is_file()]
-    if not paths:
-        return
-    with well_formed(paths[0], "notes on labels"):
-        notes = read_json(paths[0])
+    if format.holds != Holds.EVERYTHING:
+        places = [request.path, request.base] if format.folder else request.files
+        for path in dict.fromkeys(_notes_path(place, format) for place in places):
+            if path.is_file():
+                _apply(labels, path, format)
+
+
+def _apply(labels: Labels, path: Path, format: Format) -> None:
+    with well_formed(path, "notes on labels"):
+        notes = read_json(path)
         labels.predicted |= bool(notes["predicted"])
-        skeleton = skeleton_of(paths[0], notes["category"])
+        skeleton = skeleton_of(path, notes["category"])
         if not _adopt(labels, skeleton, format):
             return
         for image in labels.images:

@@ -13,6 +13,7 @@ from partwise.data.errors import InputError
 from partwise.data.files import atomic_path
 from partwise.data.labels import ImageSource, LabelledImage
 from partwise.formats.finder import fold, split_suffix
+from partwise.formats.jobs import text_file
 from partwise.media.folders import is_image
 
 
@@ -37,6 +38,16 @@ def named_from(folder: Path | None, images: Iterable[LabelledImage]) -> Iterator
         else:
             name = route(source.path.parent) + source.path.name
         yield replace(image, source=ImageSource(name, source.path, source.frame, source.data))
+
+
+def named_in_project(output: Path, images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
+    """Below a project's labeled-data folder, DeepLabCut expects paths from the project's root."""
+    for image in images:
+        path = image.source.path
+        in_project = path is not None and path.parts[-3:-2] == ("labeled-data",)
+        if path and in_project and output.absolute().is_relative_to(path.absolute().parents[1]):
+            image = replace(image, source=replace(image.source, name="/".join(path.parts[-3:])))
+        yield image
 
 
 def with_frames_saved(
@@ -130,6 +141,15 @@ def prepare_folder(folder: Path, suffix: str, stems: list[str]) -> None:
     for path in sorted(folder.glob(f"*{suffix}")):
         if path.stem not in ours:
             raise InputError(f"{folder} holds other labels, such as {path.name}. Use a new folder.")
+
+
+def add_to_folder(path: Path, text: str) -> None:
+    """Write one of a folder's label files. Nobody named it, so it never replaces other labels."""
+    if not path.exists():
+        with text_file(path) as file:
+            file.write(text)
+    elif path.read_bytes() != text.encode():
+        raise InputError(f"{path} exists and holds other labels. Write to a new folder.")
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -13,7 +13,7 @@ from partwise.formats.arrays import make_instances, make_skeleton, numbered
 from partwise.formats.documents import read_text
 from partwise.formats.finder import split_suffix
 from partwise.formats.jobs import Output, Request, text_file
-from partwise.formats.placing import copied, prepare_folder, unique_stems
+from partwise.formats.placing import add_to_folder, copied, prepare_folder, unique_stems
 from partwise.formats.sheets import parse_numbers
 
 _COUNT = re.compile(r"n_points\s*:\s*([0-9]+)", re.IGNORECASE)
@@ -81,7 +81,9 @@ def write(output: Output) -> None:
         stem = split_suffix(image.source.name)[0]
         (instance,) = image.instances
         lines = "".join(f"{x:.6f} {y:.6f}\n" for x, y in instance.xy.tolist())
-        with text_file(
-            output.path / f"{stem}.pts" if output.path.is_dir() else output.path
-        ) as file:
-            file.write(f"version: 1\nn_points: {len(instance.xy)}\n{{\n{lines}}}\n")
+        text = f"version: 1\nn_points: {len(instance.xy)}\n{{\n{lines}}}\n"
+        if output.path.is_dir():
+            add_to_folder(output.path / f"{stem}.pts", text)
+        else:
+            with text_file(output.path) as file:
+                file.write(text)

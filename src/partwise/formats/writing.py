@@ -13,7 +13,7 @@ from partwise.formats.conventions import PIXELS
 from partwise.formats.detection import detect
 from partwise.formats.jobs import Output, first_of
 from partwise.formats.notes import Notes
-from partwise.formats.placing import named_from, with_frames_saved
+from partwise.formats.placing import named_from, named_in_project, with_frames_saved
 from partwise.formats.reading import read_labels, size_of
 from partwise.formats.registry import FORMATS, Holds, output_format
 from partwise.media.folders import is_video
@@ -130,4 +130,5 @@ def _placed(output: Output) -> Iterator[LabelledImage]:
             rename_absent=not holds_frames,
         )
     # SLEAP follows a relative path from wherever it was started, so it needs the whole one.
-    return named_from(None if is_sleap else output.path.parent, images)
+    named = named_from(None if is_sleap else output.path.parent, images)
+    return named_in_project(output.path, named) if output.format == "deeplabcut" else named

@@ -6,6 +6,7 @@ data set's YAML file says how many points there are.
 
 import os
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
-from partwise.data.limits import require_points
+from partwise.data.limits import MAX_CONFIG_BYTES, require_points
 from partwise.formats.arrays import (
     box_of,
     flags_of,
@@ -27,7 +28,7 @@ from partwise.formats.arrays import (
 from partwise.formats.documents import read_text, read_yaml, text_of
 from partwise.formats.finder import split_suffix
 from partwise.formats.jobs import Output, Request, text_file
-from partwise.formats.placing import copied, prepare_folder, unique_stems
+from partwise.formats.placing import add_to_folder, copied, prepare_folder, unique_stems
 from partwise.formats.sheets import parse_numbers
 from partwise.media.folders import walk_files
 
@@ -108,10 +109,17 @@ def _config(request: Request) -> Config:
     start = Path(os.path.abspath(request.base))  # noqa: PTH100
     for folder in (start, *start.parents[:3]):
         for path in sorted(folder.glob("*.y*ml")):
-            if "kpt_shape" in read_text(path) and "kpt_shape" in (config := read_yaml(path)):
+            if _mentions_points(path) and "kpt_shape" in (config := read_yaml(path)):
                 request.base = folder
                 return config
     return {}
+
+
+def _mentions_points(path: Path) -> bool:
+    """Other programs' YAML files lie about too, and their faults are not ours to report."""
+    with suppress(InputError, OSError):
+        return "kpt_shape" in read_text(path, MAX_CONFIG_BYTES)
+    return False
 
 
 def _class_name(config: Config, number: int) -> str:
@@ -213,8 +221,7 @@ def write(output: Output) -> None:
     description, skeleton = _description(output), output.skeleton
     for image in output.images:
         name = _swapped(split_suffix(image.source.name)[0] + ".txt", "images", "labels")
-        with text_file(description.parent / name) as file:
-            file.writelines(map(_line, image.objects))
+        add_to_folder(description.parent / name, "".join(map(_line, image.objects)))
     config = {
         "train": "images/train",
         "val": "images/train",
@@ -222,8 +229,12 @@ def write(output: Output) -> None:
         "names": {0: skeleton.category},
         "kpt_names": {0: list(skeleton.names)},
     }
-    with text_file(description) as file:
-        yaml.safe_dump(config, file, sort_keys=False, allow_unicode=True)
+    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    if description == output.path:
+        with text_file(description) as file:
+            file.write(text)
+    else:
+        add_to_folder(description, text)
 
 
 def _line(instance: Instance) -> str:
