@@ -16,7 +16,7 @@ from films import figure_film
 from PIL import Image
 
 import partwise as pw
-from partwise.media.video import Video
+from partwise.media.video import Frame, Video
 from partwise.tasks import journal
 from partwise.tasks.figures import draw_figures, write_figures
 
@@ -111,6 +111,32 @@ def test_unreadable_files_are_named_and_the_rest_written(figure_model):
         label = truth[Path(image.source.name).name]
         assert np.abs(image.instances[0].xy - label.instances[0].xy).mean() < 2
     assert len(written) == 3 and Path("o_b.json").exists() and not Path("o_bad.json").exists()
+
+
+def test_labelled_frames_beyond_a_video_are_skipped(figure_model):
+    frames = [{"id": n, "file_name": "a.mp4", "frame_index": n} for n in (5, 30, 40, 2)]
+    content = {"images": frames, "categories": [{"id": 1, "name": "a", "keypoints": ["p"]}]}
+    Path("frames.json").write_text(json.dumps(content))
+    outcome = figure_model.predict("frames.json", "out.csv")
+    assert [message.split(". ")[0][-8:] for message in outcome.skipped] == ["frame 30", "frame 40"]
+    table = np.array(rows("out.csv")[3:], float)
+    assert table[:, 0].tolist() == [5, 2]
+    assert np.abs(table[:, 1:3] - np.load("truth.npy")[[5, 2], 0, 0]).max() < 3
+
+
+def test_a_damaged_frame_keeps_its_row(figure_model, monkeypatch):
+    def pixels(frame, read=Frame.pixels.fget):
+        if frame.index == 3:
+            raise pw.InputError("Frame 3 is damaged.")
+        return read(frame)
+
+    monkeypatch.setattr(Frame, "pixels", property(pixels))
+    outcome = figure_model.predict("a.mp4", "out.csv", overlay="out.mp4")
+    assert len(outcome.skipped) == 1 and len(rows("out.timestamps.csv")) == 9
+    assert [any(row[1:]) for row in rows("out.csv")[3:]] == [frame != 3 for frame in range(8)]
+    assert Video("out.mp4").estimated_frames == 8
+    lost = [np.isnan(pose.xy).all() for pose in figure_model.track("a.mp4")]
+    assert lost == [frame == 3 for frame in range(8)]
 
 
 def test_nothing_readable_is_an_error_and_leaves_nothing(figure_model):

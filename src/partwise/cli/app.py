@@ -56,8 +56,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, prog_name="partwise")
-    except InputError as error:
+    except (InputError, OSError) as error:
         tell(f"Error: {error}")
+        raise SystemExit(BAD_INPUT) from None
+    except MemoryError:
+        tell("Error: Out of memory. Close other programs, or use fewer or smaller images.")
         raise SystemExit(BAD_INPUT) from None
     finally:
         signal.signal(signal.SIGTERM, earlier)

@@ -91,9 +91,9 @@ def clips_of(sources: Iterable[ImageSource]) -> list[Clip]:
 
 def picture_key(source: ImageSource) -> object:
     """Equal for two sources that name one picture."""
-    if source.data is not None or source.path is None or file_identity(source.path) is None:
+    if source.data is not None or source.path is None:
         return source
-    return source.path.name, file_identity(source.path), source.frame
+    return file_identity(source.path.parent) or source.path, source.path.name, source.frame
 
 
 def _sources(

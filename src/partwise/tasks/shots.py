@@ -10,6 +10,7 @@ import numpy as np
 
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource
+from partwise.media.folders import is_video
 from partwise.media.frames import Frame
 from partwise.media.images import read_image, read_images
 from partwise.media.video import Video
@@ -31,21 +32,12 @@ class Shot:
 
 
 def still_shots(sources: Iterable[ImageSource], colour: bool) -> Iterator[Shot]:
-    """A shot for each source. Frames of one video or stack are read here, through one decoder."""
+    """A shot for each source. Neighbours in one video or stack share one open file."""
     for path, run in groupby(sources, key=_container):
         if path is None:
             yield from (Shot(one, partial(read_image, one, colour=colour)) for one in run)
-            continue
-        members = list(run)
-        done = 0
-        while done < len(members):
-            try:
-                for pixels in read_images(members[done:], colour=colour):
-                    yield Shot(members[done], partial(np.asarray, pixels))
-                    done += 1
-            except InputError as error:
-                yield Shot(members[done], partial(_fail, error))
-                done += 1
+        else:
+            yield from _contained_shots(path, list(run), colour)
 
 
 def video_shots(
@@ -58,6 +50,32 @@ def video_shots(
             yield Shot(source, partial(_frame_pixels, frame), frame.time)
     except InputError as error:
         yield Shot(video, partial(_fail, error))
+
+
+def _contained_shots(path: Path, sources: list[ImageSource], colour: bool) -> Iterator[Shot]:
+    """After a failure the file is opened again, unless that only showed where a video ends."""
+    done, end = 0, np.inf
+    while done < len(sources):
+        frame = sources[done].frame or 0
+        try:
+            if frame >= end:
+                raise InputError(f"{path} has no frame {frame}. Check that it is the whole video.")
+            for read in _readers(path, (sources[i] for i in range(done, len(sources))), colour):
+                yield Shot(sources[done], read)
+                done += 1
+        except InputError as error:
+            end = min(end, sources[done].frame or 0) if is_video(path) else end
+            yield Shot(sources[done], partial(_fail, error))
+            done += 1
+
+
+def _readers(
+    path: Path, sources: Iterable[ImageSource], colour: bool
+) -> Iterator[Callable[[], np.ndarray]]:
+    if is_video(path):
+        frames = Video(path).frames_at((source.frame or 0 for source in sources), colour=colour)
+        return (partial(_frame_pixels, frame) for frame in frames)
+    return (partial(np.asarray, pixels) for pixels in read_images(sources, colour=colour))
 
 
 def _container(source: ImageSource) -> Path | None:

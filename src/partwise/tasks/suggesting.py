@@ -1,6 +1,7 @@
 """Choosing the pictures most worth labelling next: uncertain, typical and unlike each other."""
 
 import logging
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -62,7 +63,8 @@ def suggest(
         raise InputError(f"Cannot suggest {count} pictures. Ask for 1 to {MOST_SUGGESTIONS:,}.")
     done = set(map(picture_key, labelled))
     lengths = sum(clip.estimated_length() for clip in clips)
-    step = max(-(-lengths // max(POOL, 5 * count)), 1)
+    most = max(POOL, 5 * count)
+    step = max(math.ceil(lengths / most), 1)
     known = list(labelled)[:: max(len(labelled) // POOL, 1)]
     pool = (s for s in _sampled(clips, locator.colour, step) if picture_key(s.source) not in done)
     total = lengths / step + len(known)
@@ -77,6 +79,7 @@ def suggest(
     problems = [one for one in results[0] if isinstance(one, str)]
     if not fresh:
         raise first_of(problems or ["There is no unlabelled picture to suggest. Give more."])
+    fresh = fresh[:: max(len(fresh) // most, 1)]  # A video may be longer than it says.
     doubts = np.array([one.doubt for one in fresh])
     chosen = choose(_distances([*fresh, *old])[:, : len(fresh)], doubts, count)
     if len(chosen) < count:
