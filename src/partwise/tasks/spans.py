@@ -1,24 +1,18 @@
 """Clips cut into jobs for a cluster, whose workers read the pictures from a shared file system."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 from partwise.model.locator import Locator
 from partwise.tasks.clips import Clip
 from partwise.tasks.cluster import ClusterMapper
 from partwise.tasks.observing import Observation, Question, observe
-from partwise.tasks.remembering import file_stamp
-from partwise.tasks.shots import Shot
 
 #: Pictures in one job, which bound the memory of its results and the work lost with a worker.
 _MOST_STILLS = 64
 _FEWEST_FRAMES, _MOST_FRAMES = 16, 5000
 _JOBS_PER_SLOT = 6
-
-_per_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -61,24 +55,5 @@ def _spans(clips: Sequence[tuple[Clip, int]], slots: int) -> Iterator[_Span]:
 
 
 def _observe(locator: Locator, question: Question, span: _Span) -> tuple[int, list[Observation]]:
-    shots = _frames(span, locator.colour) if span.clip.video else span.clip.shots(locator.colour)
+    shots = span.clip.shots(locator.colour, span.start, span.stop)
     return span.place, [observe(locator, question, shot) for shot in shots]
-
-
-def _frames(span: _Span, colour: bool) -> Iterator[Shot]:
-    """A frame's number is known only by decoding up to it, so each thread keeps its place.
-
-    Spans arrive in order, so a thread decodes a video once, however many of its spans it gets.
-    """
-    path = span.clip.sources[0].path
-    video = path, path and file_stamp(path), colour
-    earlier, position, shots = getattr(_per_thread, "place", None) or (None, 0, None)
-    _per_thread.place = None
-    if shots is None or earlier != video or position > span.start:
-        position, shots = span.start, span.clip.shots(colour, span.start)
-    wanted = None if span.stop is None else span.stop - position
-    for shot in islice(shots, wanted):
-        if shot.source.frame is None or shot.source.frame >= span.start:
-            yield shot
-    if span.stop is not None:
-        _per_thread.place = video, span.stop, shots
