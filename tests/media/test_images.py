@@ -113,6 +113,18 @@ def test_exif_orientation_is_applied(format, orientation):
     )
 
 
+@pytest.mark.parametrize("picture", [GREY, GREY.astype(np.uint16) * 257], ids=["8", "16"])
+def test_an_uncompressed_rotated_tiff_file(tmp_path, picture):
+    Image.fromarray(picture).save(tmp_path / "a.tif", tiffinfo={ExifTags.Base.Orientation: 6})
+    assert_array_equal(read_image(tmp_path / "a.tif"), np.rot90(GREY, -1))
+
+
+def test_a_sixteen_bit_negative_is_inverted():
+    white_is_zero = {ExifTags.Base.PhotometricInterpretation: 0}
+    data = encoded(Image.fromarray(GREY.astype(np.uint16) * 257), "TIFF", tiffinfo=white_is_zero)
+    assert_array_equal(read_image(embedded(data)), 255 - GREY)
+
+
 def test_pages_of_a_stack(tmp_path):
     pages = [Image.fromarray(GREY[: 10 + page]) for page in range(4)]
     pages[0].save(tmp_path / "s.tif", save_all=True, append_images=pages[1:])

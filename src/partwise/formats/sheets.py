@@ -26,7 +26,7 @@ _PREAMBLE_ROWS = 40
 _HEAD_CHARACTERS = 2_000_000
 _BLANKS = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "."))
 _SUMMARIES = frozenset(("total", "sum", "mean", "average", "sd", "min", "max"))
-_UNIT_CELL = re.compile(r"\s*([(\[].{0,20}[)\]]\s*|px|pixels?)?", re.IGNORECASE)
+_UNIT_CELL = re.compile(r"\s*([(\[].{0,20}[)\]]\s*|px|pixels?|-)?", re.IGNORECASE)
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NEEDS_QUOTES = re.compile(r'[,;|"\t\r\n]')
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '\u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[,.]\d+)?")

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from partwise.data.errors import InputError
 from partwise.data.limits import MAX_PIXELS, require_pixels, too_many_pixels
+from partwise.media.pixels import standard_pixels
 
 # Pillow refuses twice its own limit and warns from once; the limit stated to users is ours.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -32,6 +33,8 @@ _ORIENTATIONS = {
     7: (True, True, True),
     8: (True, True, False),
 }
+_WHITE_IS_ZERO = 0
+_SEPARATE_PLANES = 2
 _JPEG_END = b"\xff\xd9"
 _JPEG_BLOCK_ROWS = 16
 
@@ -47,14 +50,11 @@ class StillFile:
 
     def __init__(self, content: Path | bytes, name: object) -> None:
         self._content, self._name = content, name
-        with self._reporting():
-            self._image = Image.open(
-                io.BytesIO(content) if isinstance(content, bytes) else content,
-                formats=_FORMATS,
-            )
-
-    def close(self) -> None:
-        self._image.close()
+        # Given a path instead, Pillow maps an uncompressed TIFF and scrambles it if it is rotated.
+        with self._reporting(), ExitStack() as opening:
+            file = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+            self._image = Image.open(opening.enter_context(file), formats=_FORMATS)
+            self.close = opening.pop_all().close
 
     def page_count(self) -> int:
         """Pages of a TIFF stack. The previews that cameras and scanners append do not count."""
@@ -82,7 +82,16 @@ class StillFile:
             self._seek(page)
             image: Image.Image = self._image
             orientation, tiles = self._orientation(), self._image.tile
-            if image.mode in ("RGB", "RGBA") and any(";16" in str(tile[3]) for tile in tiles):
+            tags = getattr(image, "tag_v2", {})
+            deep = 16 in tags.get(ExifTags.Base.BitsPerSample, ()) or any(
+                ";16B" in str(tile[3]) for tile in tiles
+            )
+            if deep and image.mode in ("RGB", "RGBA"):
+                if tags.get(ExifTags.Base.PlanarConfiguration) == _SEPARATE_PLANES:
+                    raise InputError(
+                        f"{self._name} stores 16-bit colour in separate planes, which partwise "
+                        "does not read. Save it as PNG or as an ordinary RGB TIFF."
+                    )
                 return turn(self._deep_colour(page), *orientation)
             try:
                 image.load()
@@ -92,7 +101,12 @@ class StillFile:
                 image = self._unfinished_jpeg()
             if image.mode not in _ARRAY_MODES:
                 image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-            return turn(np.asarray(image), *orientation)
+            # Pillow inverts a negative, such as a radiograph, only if it has 8 bits.
+            negative = deep and tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
+            pixels = np.asarray(image)
+            return turn(
+                ~standard_pixels(pixels, False, self._name) if negative else pixels, *orientation
+            )
 
     def _seek(self, page: int) -> None:
         try:
