@@ -11,18 +11,23 @@ from partwise.cli.console import progress_bars, show, show_json
 from partwise.cli.shared import AsJson, Category, Images, LabelFile, Scheduler, Seed
 from partwise.data.errors import InputError
 from partwise.recipes.options import (
+    Covariance,
     FeatureChoice,
     Kernel,
     Learner,
     Missing,
+    Optimiser,
     Options,
     Pairs,
+    PointEstimate,
     Recipe,
     Rivals,
     Solver,
     Step,
+    Structure,
 )
 
+_springs = partial(Option, rich_help_panel="For --recipe patches or limbs")
 _margin = partial(Option, rich_help_panel="For --learner margin")
 _rectangles = partial(Option, rich_help_panel="For --recipe rectangles")
 
@@ -55,6 +60,26 @@ def train(
     accept_predictions: Annotated[
         bool, Option("--accept-predictions", help="Allow labels that a model made.")
     ] = False,
+    optimiser: Annotated[
+        Optimiser | None, _springs(help="For --learner conditional; by default, lbfgs.")
+    ] = None,
+    covariance: Annotated[
+        Covariance | None, _springs(help="By default, diagonal for patches and full for limbs.")
+    ] = None,
+    structure: Annotated[
+        Structure | None, _springs(help="The most rigid tree (the default), or the best star.")
+    ] = None,
+    estimate: Annotated[
+        PointEstimate | None,
+        _springs(help="The best pose (patches' default) or the posterior mean (limbs')."),
+    ] = None,
+    spread: Annotated[
+        float | None, _springs(metavar="PIXELS", help="The springs' least standard deviation.")
+    ] = None,
+    mirror: Annotated[
+        bool | None,
+        Option(help="For limbs and rectangles: add mirror images. By default, where they fit."),
+    ] = None,
     solver: Annotated[Solver | None, _margin(help="By default, cutting-plane.")] = None,
     step: Annotated[Step | None, _margin(help="For decomposition; by default, admm.")] = None,
     penalty: Annotated[float | None, _margin(metavar="C", help="The cost of slack.")] = None,
@@ -113,6 +138,12 @@ def train(
             tree=None if tree is None else _pairs(tree),
             backbone=backbone,
             accept_predictions=accept_predictions,
+            optimiser=optimiser,
+            covariance=covariance,
+            structure=structure,
+            estimate=estimate,
+            spread=spread,
+            mirror=mirror,
             solver=solver,
             step=step,
             penalty=penalty,

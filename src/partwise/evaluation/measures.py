@@ -188,12 +188,13 @@ class Evaluation:
 
     def __repr__(self) -> str:
         columns = ["points", "mean", "median", *(f"pck{percent}" for percent in PCK_PERCENTS)]
+        columns += ["trimmed200", "rmse300"]
         rows = [*self.parts.items(), ("all", self.overall)]
         width = max(len(name) for name, _ in rows)
-        lines = [" " * width + "".join(f"{column:>9}" for column in columns)]
+        lines = [" " * width + "".join(f"  {column:>7}" for column in columns)]
         lines += [
             f"{name:<{width}}{measures['points']:>9}"
-            + "".join(f"{measures[column]:>9.2f}" for column in columns[1:])
+            + "".join(f"  {measures[key]:>{max(len(key), 7)}.2f}" for key in columns[1:])
             for name, measures in rows
         ]
         others = [

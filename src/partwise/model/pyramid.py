@@ -27,6 +27,8 @@ class Pyramid:
         the other answer to ``relative``.
     mirror
         Search each view's mirror image too, for objects that face either way.
+    lean
+        The weights of ``(x, -x^2 / 2)`` in a view's `odds`, x being its `scale`.
     """
 
     zooms: tuple[float, ...]
@@ -35,6 +37,17 @@ class Pyramid:
     spare: tuple[float, ...] = ()
     doubt: float = 0.0
     mirror: bool = False
+    lean: tuple[float, float] = (0.0, 0.0)
+
+    def scale(self, view: View, image_size: tuple[int, int]) -> float:
+        """The log of a view's zoom over the middle level's."""
+        resized = self.side / np.sqrt(image_size[0] * image_size[1]) if self.relative else 1.0
+        return float(np.log(view.zoom / resized) - np.log(self.zooms).mean())
+
+    def odds(self, view: View, image_size: tuple[int, int]) -> float:
+        """The score added to every pose in a view."""
+        scale = self.scale(view, image_size)
+        return self.lean[0] * scale - self.lean[1] * scale**2 / 2
 
     def views(self, image_size: tuple[int, int], multiple: int, spare: bool = False) -> list[View]:
         area = image_size[0] * image_size[1]

@@ -28,15 +28,16 @@ from partwise.recipes.shots import Shot, take_shots
 from partwise.recipes.single_pass import Recipe, example, fit_single_pass, offset_moments
 from partwise.recipes.sticks import Sticks
 
-_SIZE = 140.0
+#: The points' span in view pixels.
+_SIZE = 110.0
 _ANGLES, _STRIDE = 15, 4
 #: The variance of an angle that is rounded to one of those.
 _ROUNDING = (2 * np.pi / _ANGLES) ** 2 / 12
-_SCHEDULE = Schedule(ridge=0.03, steps=25, rates=(0.1, 0.02))
+_SCHEDULE = Schedule(ridge=0.3, steps=15, rates=(0.1, 0.02))
 #: A joint is summed over at least this many of the labels' standard deviations.
 _REACH = 3.5
 #: The widths that a rectangle may have, in view pixels, and the most views that choose them.
-_WIDTHS = (3, 4, 6, 8, 11, 16, 22, 32, 44)
+_WIDTHS = (3, 4, 6, 8, 11, 16, 22, 32)
 _WIDTH_SHOTS = 24
 #: Mirror images are used unless they raise the joints' mean `_looseness` by this much.
 _UNLIKE = 0.7
@@ -46,7 +47,8 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
     sticks = Sticks.of(labels, "limbs")
     names = labels.skeleton.names
     twins = twins_by_name(names) or tuple(range(len(names)))
-    recipe = Recipe(partial(Limbs, sticks, twins, options), _SCHEDULE, _SIZE, uses_colour=True)
+    design = partial(Limbs, sticks, twins, options)
+    recipe = Recipe(design, _SCHEDULE, _SIZE, uses_colour=True, estimate="mean", leans=True)
     return fit_single_pass(
         recipe, labels, options, mapper, progress, lambda some: sticks.labelled(some).all()
     )

@@ -45,7 +45,7 @@ class Options:
     structure
         The most rigid spanning tree if None, or the star of highest conditional likelihood.
     estimate
-        Report the best pose if None, or the posterior mean.
+        The best pose or the posterior mean; if None, the mean only for ``limbs``.
     spread
         The least standard deviation of a spring, in the labelled images' pixels. With one
         example it is the whole of it. If None it shrinks as examples are added.

@@ -9,7 +9,7 @@ from partwise.data.labels import Labels
 from partwise.data.progress import Progress
 from partwise.data.workers import Mapper
 from partwise.evaluation.calibrate import Labelled
-from partwise.features.edges import EdgePatches
+from partwise.features.edges import STRIDE, EdgePatches
 from partwise.inference.tree import Tree
 from partwise.learning.examples import Example
 from partwise.learning.structure import offset_costs
@@ -25,12 +25,12 @@ from partwise.recipes.options import Options
 from partwise.recipes.shots import Shot, take_shots
 from partwise.recipes.single_pass import Recipe, example, fit_single_pass, offset_moments
 
-#: The points' span in view pixels, which is about that of the paper's 200-pixel motorbikes.
-_SIZE = 150.0
-_FEATURES = EdgePatches()
-_SHRINKAGE = 0.1
-_VIEWS = 0
-_SCHEDULE = Schedule(ridge=0.03, steps=40, rates=(0.1, 0.02))
+#: The points' span in view pixels.
+_SIZE = 120.0
+_SHRINKAGE = 1.0
+#: A few dozen images cannot fix 484 weights a part, so jittered copies bring them up to this many.
+_VIEWS = 300
+_SCHEDULE = Schedule(ridge=0.2, steps=15, rates=(0.1, 0.02))
 #: A tilted spring is summed over this many of the labels' standard deviations.
 _REACH = 6.0
 
@@ -47,12 +47,12 @@ class Patches:
     def __init__(self, names: Sequence[str], options: Options, images: Sequence[Labelled]) -> None:
         count = len(names)
         self.names = names
-        self._templates = Templates(_FEATURES, (1,) * count, (False,) * count, _SHRINKAGE)
+        self._templates = Templates(EdgePatches(), (1,) * count, (False,) * count, _SHRINKAGE)
         rulers = np.transpose(np.triu_indices(count, 1))
         rulers = rulers[:: len(rulers) // 5000 + 1]
         self.shots = take_shots(images, rulers, _SIZE, self._templates.multiple)
         self.choices = [f"Objects are seen {self.shots.size:.0f} pixels across."]
-        self._least = self.shots.least_spread(options.spread, _FEATURES.stride)
+        self._least = self.shots.least_spread(options.spread, STRIDE)
         self.shots = self.shots.padded(_VIEWS, options.seed)
         self._full = options.covariance == "full"
 
@@ -79,7 +79,7 @@ class Patches:
         if not self._full:
             return Springs(rest[None], np.sqrt(np.diag(covariance))[None], np.zeros((1, 1)))
         # Each end of a label is shared among the cells around it.
-        corners = 2 * _FEATURES.stride * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+        corners = 2 * STRIDE * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
         return Joint(rest, covariance, _REACH).covering((offsets[:, None] + corners).reshape(-1, 2))
 
     def _example(self, shot: Shot) -> Example:

@@ -62,6 +62,11 @@ class Shots:
         """``(shots, points, 2)`` view pixels; NaN where unlabelled."""
         return np.array([shot.xy for shot in self.all])
 
+    def originals(self, most: int) -> Sequence[Shot]:
+        """Up to ``most`` shots, evenly chosen among those that are neither mirrored nor turned."""
+        plain = [s for s in self.all if not s.view.mirrored and s.view.linear[0, 1] == 0]
+        return plain[:: (len(plain) - 1) // most + 1]
+
     def padded(self, count: int, seed: int) -> "Shots":
         """These shots, and as many jittered copies of each as keep the total within ``count``."""
         rng = np.random.default_rng(seed)

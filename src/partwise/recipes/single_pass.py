@@ -11,6 +11,7 @@ import numpy as np
 from partwise.data.labels import Labels
 from partwise.data.pose import object_size
 from partwise.data.progress import Progress
+from partwise.data.transforms import View, similarity
 from partwise.data.workers import Mapper
 from partwise.evaluation.calibrate import Labelled, calibrated, run_trials
 from partwise.evaluation.splits import groups, hold_out, thumbnail
@@ -18,6 +19,7 @@ from partwise.features.picture import Picture
 from partwise.inference.tree import Tree
 from partwise.learning.conditional import mean_loss
 from partwise.learning.examples import Example
+from partwise.learning.levels import conditional_lean, generative_lean
 from partwise.learning.structure import given_tree, most_rigid_tree, star
 from partwise.media.images import read_image, read_images
 from partwise.model.locator import Locator
@@ -27,11 +29,12 @@ from partwise.model.states import Mark
 from partwise.model.terms import Scene
 from partwise.recipes.learners import Learned, Schedule, learn
 from partwise.recipes.margin import background_files, background_pixels
-from partwise.recipes.options import Options
+from partwise.recipes.options import Options, PointEstimate
 from partwise.recipes.shots import Shot, Shots
 
 #: Another object's parts are neither right nor wrong within this share of an object's size.
 _CLEARANCE = 0.15
+_LEANING_IMAGES = 50
 
 
 class Design(Protocol):
@@ -59,12 +62,22 @@ class Shortlisting(Protocol):
 
 
 class Recipe(NamedTuple):
-    """A design, its learners' settings, and the view pixels across which it sees an object."""
+    """A design, its learners' settings, and the view pixels across which it sees an object.
+
+    Attributes
+    ----------
+    estimate
+        How points are read if the user does not say.
+    leans
+        Whether to learn how far to favour each level of the pyramid.
+    """
 
     design: Callable[[Sequence[Labelled]], Design]
     schedule: Schedule
     size: float
     uses_colour: bool
+    estimate: PointEstimate = "best"
+    leans: bool = False
 
 
 def fit_single_pass(
@@ -93,14 +106,15 @@ def fit_single_pass(
             return learn(model, examples, options, recipe.schedule, mapper, report, scenes)
 
         stage, learned, choice = _choose_tree(design, options, mapper, teach)
-        return Locator(
+        locator = Locator(
             labels.skeleton,
             colour,
             replace(stage, model=learned.model),
             design.shots.pyramid,
-            estimator=options.estimate or "best",
+            estimator=options.estimate or recipe.estimate,
             summary=learned.summary([*design.choices, choice]),
         )
+        return _leaning(locator, design.shots, mapper) if recipe.leans else locator
 
     numbers = groups(labels, [thumbnail(picture) for picture, _ in images])
     held = hold_out(labels, numbers, np.random.default_rng(options.seed))
@@ -125,6 +139,34 @@ def _load(recipe: Recipe, labels: Labels, progress: Progress) -> tuple[bool, lis
         images.append((picture, image.objects))
         progress("Reading images", len(images), len(labels))
     return colour, images
+
+
+def _leaning(locator: Locator, shots: Shots, mapper: Mapper) -> Locator:
+    """The locator with its pyramid's levels weighed by the learner that fitted it."""
+    pyramid, few = locator.pyramid, shots.originals(_LEANING_IMAGES)
+    scales = np.array([pyramid.scale(shot.view, shot.picture.size) for shot in few])
+    if locator.summary.learner == "generative":
+        slope, curve = generative_lean(scales)
+    else:
+        totals = np.array(list(mapper(partial(_level_totals, locator), few)))
+        levels = np.log(pyramid.zooms) - np.log(pyramid.zooms).mean()
+        slope, curve = conditional_lean(scales, levels, totals)
+    return replace(locator, pyramid=replace(pyramid, lean=(float(slope), float(curve))))
+
+
+def _level_totals(locator: Locator, shot: Shot) -> list[float]:
+    """The total of each level, over the part of the image that the shot shows."""
+    pyramid, stage = locator.pyramid, locator.search
+    own = pyramid.scale(shot.view, shot.picture.size) + np.log(pyramid.zooms).mean()
+    centre = shot.view.to_image((np.array(shot.view.size) - 1) / 2)
+    totals = []
+    for factor in pyramid.zooms / np.exp(own):
+        canvas = View.whole(shot.view.size, similarity(factor), stage.model.appearance.multiple)
+        view = View.around(centre, factor * shot.view.linear, canvas.size)
+        totals.append(
+            stage.look(shot.picture, view).beliefs(soft=locator.estimator != "best").total
+        )
+    return totals
 
 
 def _background(design: Design, model: PartModel, colour: bool, job: tuple[int, Path]) -> Scene:
