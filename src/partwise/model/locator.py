@@ -145,7 +145,10 @@ class Sighting:
         views = self.locator.pyramid.views(
             self.picture.size, stage.model.appearance.multiple, spare
         )
-        return [stage.look(self.picture, view) for view in views]
+        sights = [stage.look(self.picture, view) for view in views]
+        for sight in sights if any(self.locator.pyramid.lean) else ():
+            sight.unaries[0] += self.locator.pyramid.odds(sight.view, self.picture.size)
+        return sights
 
     def _leader(
         self, sights: list[Sight], hints: Hints = NO_HINTS, decoded: bool = False
