@@ -5,7 +5,7 @@ alone. The likelihood is not concave in those parameters, and the stages never r
 other, so this stops short of what `fit_conditional` reaches. It is kept for comparison.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +15,13 @@ from partwise.data.workers import Mapper
 from partwise.learning.conditional import penalised_loss
 from partwise.learning.examples import Example
 from partwise.learning.generative import Coordinates
+from partwise.model.heading import Heading
 from partwise.model.joints import Joint
 from partwise.model.parts import PartModel
 from partwise.model.springs import Springs
+
+#: Keeps a precision invertible, in float32, when a step takes C through zero.
+_LOOSEST = 1e-5
 
 
 @dataclass(eq=False)
@@ -39,7 +43,7 @@ class _Gaussian:
             slope += (np.outer(pull, mean) + np.outer(mean, pull)) / 2
             root = np.linalg.cholesky(precision).T
             root += 2 * root @ slope
-            precision = root.T @ root
+            precision = root.T @ root + _LOOSEST * np.eye(len(mean))
         else:
             mean += precision @ pull  # Equation (12).
         weights[self.pull], weights[self.stiffness] = precision @ mean, precision
@@ -65,21 +69,28 @@ class _VonMises:
         weights[self.at] = kappa * mean / max(float(np.hypot(*mean)), 1e-9) / self.scales
 
 
-def _springs(model: PartModel) -> Iterator[_Gaussian | _VonMises]:
+def springs_of(model: PartModel) -> list[_Gaussian | _VonMises]:
+    """Each distribution over offsets or angles, which knows how to take the paper's steps."""
+    springs: list[_Gaussian | _VonMises] = [
+        _VonMises(np.arange(span.start, span.stop), prior.bend.scales)
+        for prior, span in model.unary_terms
+        if isinstance(prior, Heading)
+    ]
     for pair, span in model.pair_terms.values():
         at = np.arange(span.start, span.stop)
         if isinstance(pair, Joint):
             if pair.full:
-                yield _Gaussian(at[:2], at[[[2, 4], [4, 3]]])
+                springs.append(_Gaussian(at[:2], at[[[2, 4], [4, 3]]]))
             else:
-                yield from (_Gaussian(at[[axis]], at[[[axis + 2]]]) for axis in range(2))
+                springs += [_Gaussian(at[[axis]], at[[[axis + 2]]]) for axis in range(2)]
             if pair.bend is not None:
-                yield _VonMises(at[-2:], pair.bend.scales)
+                springs.append(_VonMises(at[-2:], pair.bend.scales))
         elif isinstance(pair, Springs) and not pair.heavy:
             axes = at[: 2 * pair.rest.size].reshape(-1, 2)
-            yield from (_Gaussian(axis[:1], axis[1:, None]) for axis in axes)
+            springs += [_Gaussian(axis[:1], axis[1:, None]) for axis in axes]
         else:
             raise ValueError("The two-stage ascent needs Gaussian springs.")
+    return springs
 
 
 def fit_two_stage(
@@ -98,8 +109,8 @@ def fit_two_stage(
     Returns the best model seen and its objective; the second stage starts from the first's best.
     Appearance weights move in their whitened coordinates.
     """
-    springs = list(_springs(model))
-    unary = slice(model.unary_terms[-1][1].stop)
+    springs = springs_of(model)
+    unary = model.unary_terms[0][1]
     z = coordinates.from_weights(model.weights).astype(float)
     best = (*penalised_loss(model, examples, coordinates, z, ridge, mapper), z)
     for stage, rate in enumerate(rates):

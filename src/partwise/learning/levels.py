@@ -13,7 +13,7 @@ _LEAST_VARIANCE = 0.15**2
 
 
 def generative_lean(scales: np.ndarray) -> np.ndarray:
-    """`Pyramid.lean` for a Gaussian over the labels' log ``scales`` and a flat prior on position."""
+    """`Pyramid.lean` for a Gaussian over the labels' log ``scales``, and any position."""
     precision = 1 / (scales.var() + _LEAST_VARIANCE)
     # A level's positions grow with the square of its zoom, and share one unit of probability.
     return np.array([scales.mean() * precision - 2, precision])

@@ -1,0 +1,134 @@
+"""The learners on bars, turning springs and a heading."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import finite_differences
+from scipy.special import softmax
+from toys import toy_example, toy_joint, toy_model
+
+from partwise.inference.tree import Tree
+from partwise.learning.ascent import fit_two_stage, springs_of
+from partwise.learning.conditional import example_loss, fit_conditional
+from partwise.learning.examples import Example
+from partwise.learning.generative import estimate
+from partwise.learning.levels import conditional_lean, generative_lean
+from partwise.model.bars import Bars
+from partwise.model.heading import Heading
+from partwise.model.joints import Bend
+from partwise.model.parts import PartModel
+from partwise.model.states import Mark
+
+
+def articulated(seed, count):
+    """A three-bar chain at its generative weights, with poses drawn from its own springs."""
+    rng = np.random.default_rng(seed)
+    bars = Bars(np.array([[6, 2], [4, 3], [8, 1]]), angles=3, stride=2)
+    joints = None, toy_joint(rng, True), toy_joint(rng, True, full=False)
+    model = PartModel(Tree((-1, 0, 1)), bars, joints, (Heading(0, Bend(0.4, 2.0)),))
+    scenes = [bars.observe(rng.integers(256, size=(14, 16), dtype=np.uint8)) for _ in range(count)]
+    springs = [Bend(0.4, 2.0).weights, *(joint.estimate(None).weights for joint in joints[1:])]
+    truth = model.with_weights(np.concatenate([np.tile([1, 0], 3), *springs]))
+    poses = [truth.beliefs(scene, soft=True).sample(1, rng)[0] for scene in scenes]
+    examples = [
+        Example(scene, [Mark(np.array([state]), np.ones(1, "f4")) for state in pose])
+        for scene, pose in zip(scenes, poses, strict=True)
+    ]
+    coordinates = estimate(model, examples, rng)
+    return model.with_weights(coordinates.generative), examples, coordinates
+
+
+def test_the_best_score_is_weights_times_features():
+    model, examples, _ = articulated(0, 5)
+    for example in examples:
+        beliefs = model.beliefs(example.scene, soft=False)
+        features = model.features(example.scene, beliefs.decode())
+        assert beliefs.total == pytest.approx(model.weights @ features, abs=1e-3)
+
+
+def test_a_generative_weight_is_the_difference_of_means_over_the_variance():
+    model, examples, _ = articulated(1, 6)
+    for part in range(3):
+        responses = np.array([one.scene.features[part].ravel() for one in examples])
+        own = responses[range(6), [one.marks[part].states[0] for one in examples]]
+        expected = (own.mean() - responses.mean()) / responses.var()
+        assert model.weights[2 * part] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("unmarked", [(), (1,), (0, 2)])
+def test_gradient_matches_finite_differences(unmarked):
+    model, (example, _), _ = articulated(2, 2)
+    example.marks = [None if part in unmarked else m for part, m in enumerate(example.marks)]
+    numeric = finite_differences(
+        lambda weights: example_loss(model.with_weights(weights), example)[0], model.weights, 5e-3
+    )
+    assert_allclose(example_loss(model, example)[1], numeric, atol=5e-3, rtol=5e-3)
+
+
+def test_different_starts_reach_one_optimum_which_the_two_stages_stop_short_of():
+    model, examples, coordinates = articulated(3, 6)
+    far = coordinates.to_weights(np.random.default_rng(0).uniform(0, 1, model.size))
+    (one, low), (other, also_low) = (
+        fit_conditional(model.with_weights(start), examples, coordinates, ridge=0.3, steps=200)
+        for start in (model.weights, far)
+    )
+    assert low == pytest.approx(also_low, rel=1e-4)
+    assert_allclose(one.weights, other.weights, atol=0.05)
+    start, staged = (
+        fit_two_stage(model, examples, coordinates, ridge=0.3, steps=n, rates=(0.1, 0.03))[1]
+        for n in (0, 40)
+    )
+    assert low < staged < low + 0.2 * (start - low)
+
+
+@pytest.mark.parametrize("stiffen", [False, True])
+def test_the_papers_steps_follow_the_gradient_in_the_papers_parameters(stiffen):
+    rng = np.random.default_rng(4)
+    model, _, _ = articulated(4, 2)
+    weights, slope = model.weights + rng.normal(0, 0.2, model.size), rng.normal(size=model.size)
+    gaussian = springs_of(model)[1]
+    precision = weights[gaussian.stiffness]
+    start = np.r_[
+        np.linalg.solve(precision, weights[gaussian.pull]), np.linalg.cholesky(precision).T.flat
+    ]
+
+    def natural(parameters):
+        mean, root = parameters[:2], parameters[2:].reshape(2, 2)
+        out = weights.copy()
+        out[gaussian.pull], out[gaussian.stiffness] = root.T @ root @ mean, root.T @ root
+        return out
+
+    gradient = finite_differences(lambda parameters: slope @ natural(parameters), start, 1e-5)
+    moved = weights.copy()
+    gaussian.step(moved, 0.01 * slope, stiffen)
+    assert_allclose(
+        moved, natural(start + 0.01 * gradient * ((np.arange(6) >= 2) == stiffen)), atol=1e-4
+    )
+
+
+def test_an_angle_step_changes_the_mean_or_kappa_but_not_both():
+    model, _, _ = articulated(5, 2)
+    angle, bend = springs_of(model)[0], model.priors[0].bend
+    for stiffen in (False, True):
+        weights = model.weights.astype(float)
+        angle.step(weights, np.full(model.size, 0.1), stiffen)
+        change = np.subtract(bend.learned(weights[angle.at]), (bend.rest, bend.concentration))
+        assert change[int(stiffen)] > 0.01 and abs(change[1 - stiffen]) < 1e-6
+
+
+def test_the_two_stages_refuse_heavy_tailed_springs():
+    rng = np.random.default_rng(0)
+    model = toy_model(rng, heavy=True)
+    examples = [toy_example(model, rng)]
+    with pytest.raises(ValueError, match="Gaussian springs"):
+        fit_two_stage(
+            model, examples, estimate(model, examples, rng), ridge=1, steps=1, rates=(1, 1)
+        )
+
+
+def test_the_lean_cancels_a_bias_of_the_scores_towards_fine_levels():
+    rng, levels = np.random.default_rng(0), np.linspace(-0.45, 0.45, 7)
+    fair = rng.normal(0, 2, (3000, 7))
+    scales = np.array([rng.choice(levels, p=softmax(row - 10 * levels**2 / 2)) for row in fair])
+    assert_allclose(conditional_lean(scales, levels, fair + 6 * levels), [-6, 10], atol=1.2)
+    assert generative_lean(np.array([-0.2, 0.2]))[0] == -2
