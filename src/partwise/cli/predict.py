@@ -57,5 +57,5 @@ def predict(
         tell("Interrupted. Run the same command to resume.")
         raise
     found = f"{counted(outcome.objects, 'object')} in {counted(outcome.pictures, 'picture')}"
-    show(f"Found {found}. Wrote {listing([*outcome.files, *filter(None, [overlay])])}.")
+    show(f"Found {found}. Wrote {listing([*outcome.files, *filter(None, [overlay])])}")
     exit_if_skipped(outcome.skipped)

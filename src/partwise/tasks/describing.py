@@ -30,7 +30,7 @@ def describe_model(locator: Locator) -> str:
     skeleton, summary = locator.skeleton, locator.summary
     objects = f" ({summary.objects:,} objects)" if summary.objects != summary.images else ""
     lines = [
-        f"Finds {counted(len(skeleton), 'point')}: {listing(skeleton.names)}.",
+        f"Finds {counted(len(skeleton), 'point')}: {listing(skeleton.names)}",
         f"Trained on {counted(summary.images, 'image')}{objects} with the {summary.recipe} recipe "
         f"and the {summary.learner} learner.",
         *summary.choices,
@@ -90,7 +90,7 @@ def describe_labels(labels: Labels) -> str:
     lines += _columns(rows)
     if absent := facts["missing_images"]:
         lines.append(
-            f"{counted(len(absent), 'image')} not found: {listing(absent)}. "
+            f"{counted(len(absent), 'image')} not found ({listing(absent)}). "
             "Name their folder with --images."
         )
     return "\n".join(lines)

@@ -42,7 +42,8 @@ def card(match: Match, names: tuple[str, ...]) -> str:
 def _view(match: Match) -> View:
     points = np.vstack([match.truth.xy, *([match.pose.xy] if match.pose else [])])
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
-    side = max(1.35 * (high - low).max(), min(match.size) / 4)
+    span = (high - low).max()
+    side = max(min(1.35 * span, max(match.size)), 1.06 * span, min(match.size) / 4)
     return View.around((low + high) / 2, np.eye(2) * _SIDE / side, (_SIDE, _SIDE))
 
 
