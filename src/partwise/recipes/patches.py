@@ -30,7 +30,7 @@ _SIZE = 120.0
 _SHRINKAGE = 1.0
 #: A few dozen images cannot fix 484 weights a part, so jittered copies bring them up to this many.
 _VIEWS = 300
-_SCHEDULE = Schedule(ridge=0.5, steps=15, rates=(0.1, 0.02))
+_SCHEDULE = Schedule(ridge=0.5, steps=15, rates=(0.4, 0.1))
 #: A tilted spring is summed over this many of the labels' standard deviations.
 _REACH = 6.0
 
