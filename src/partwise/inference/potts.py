@@ -1,10 +1,9 @@
 """Messages under a Potts pair score, between lists of states that lie in cells of one grid."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from partwise.data.compiled import kernel
 from partwise.inference.semiring import FORBIDDEN, largest
@@ -25,24 +24,54 @@ class Stencil(NamedTuple):
 
     Attributes
     ----------
-    turns, shifts
-        The steps' changes of plane, which wrap, and of flat place.
     table
-        The same as a mask, ``[turn, shift + largest shift]``.
+        A mask of them, ``[change of plane, change of flat place + the largest such]``.
+    covering, tiling : (n, 3) arrays
+        Rows of change of plane, change of flat place, and whether that stands for the whole 3x3
+        block around it. Both make up the valid steps; only `tiling` counts each just once.
     """
 
-    turns: np.ndarray
-    shifts: np.ndarray
     table: np.ndarray
+    covering: np.ndarray
+    tiling: np.ndarray
 
-    @staticmethod
-    def of(steps: np.ndarray, planes: int, columns: int) -> Stencil:
-        """From distinct ``(n, 3)`` steps in plane, row and column."""
-        turns, shifts = steps[:, 0] % planes, steps[:, 1] * columns + steps[:, 2]
-        reach = np.abs(shifts).max(initial=0)
-        table = np.zeros((planes, 2 * reach + 1), bool)
-        table[turns, shifts + reach] = True
-        return Stencil(turns.astype(np.int64), shifts.astype(np.int64), table)
+
+class Steps:
+    """A set of distinct ``(n, 3)`` steps in plane, which wraps, row and column."""
+
+    def __init__(self, steps: np.ndarray, planes: int) -> None:
+        self._steps, self._planes = steps.astype(np.int64), planes
+        reach = np.abs(steps[:, 1:]).max(initial=0) + 1
+        mask = np.zeros((planes, 2 * reach + 1, 2 * reach + 1), bool)
+        mask[steps[:, 0], steps[:, 1] + reach, steps[:, 2] + reach] = True
+        self._pieces = [_pieces(mask, overlap) - (0, reach, reach, 0) for overlap in (True, False)]
+        self._stencils: dict[int, Stencil] = {}
+
+    def stencil(self, columns: int) -> Stencil:
+        if columns not in self._stencils:
+            shifts = self._steps[:, 1:] @ (columns, 1)
+            reach = np.abs(shifts).max(initial=0)
+            table = np.zeros((self._planes, 2 * reach + 1), bool)
+            table[self._steps[:, 0], shifts + reach] = True
+            flatten = np.array([[1, 0, 0], [0, columns, 0], [0, 1, 0], [0, 0, 1]])
+            covering, tiling = (pieces @ flatten for pieces in self._pieces)
+            self._stencils[columns] = Stencil(table, covering, tiling)
+        return self._stencils[columns]
+
+
+def _pieces(mask: np.ndarray, overlap: bool) -> np.ndarray:
+    """Rows of plane, row, column, is-a-block that make up a mask, chosen greedily."""
+    pieces = []
+    for plane, whole in enumerate(mask):
+        left, fits = whole.copy(), sliding_window_view(whole, (3, 3)).all(axis=(2, 3))
+        while (gains := sliding_window_view(left, (3, 3)).sum(axis=(2, 3)) * fits).max() > (
+            1 if overlap else 8
+        ):
+            row, column = np.unravel_index(gains.argmax(), gains.shape)
+            left[row : row + 3, column : column + 3] = False
+            pieces.append((plane, row + 1, column + 1, 1))
+        pieces += [(plane, row, column, 0) for row, column in np.argwhere(left)]
+    return np.array(pieces, np.int64).reshape(-1, 4)
 
 
 class PottsLink:
@@ -57,10 +86,10 @@ class PottsLink:
         parent: Cells,
         child: Cells,
         stencils: tuple[Stencil, Stencil],
-        plane: int,
+        shape: tuple[int, int, int],
         weight: float,
     ) -> None:
-        self._parent, self._child, self._plane = parent, child, plane
+        self._parent, self._child, self._shape = parent, child, shape
         self._to_child, self._to_parent = stencils
         self._weight = np.float32(weight)
 
@@ -82,18 +111,19 @@ class PottsLink:
             return (np.log(totals) + top).astype(np.float32)
         if self._weight >= 0:
             # A valid pair wins only if the weight makes up for the sender's shortfall.
-            floor = top - self._weight
-            best = _over_valid(scores, floor, *senders, *receivers, *stencil, self._plane, False)
-            return np.maximum(best + self._weight, top)
-        best = _over_valid(scores, FORBIDDEN, *senders, *receivers, *stencil, self._plane, False)
-        invalid = _best_invalid(scores, *senders, *receivers, stencil.table)
+            floor, invalid = top - self._weight, top
+        else:
+            floor, invalid = FORBIDDEN, _best_invalid(scores, *senders, *receivers, stencil.table)
+        best = _over_valid(
+            scores, floor, *senders, *receivers, stencil.covering, self._shape, False
+        )
         return np.maximum(best + self._weight, invalid)
 
     def _weighted_sums(
         self, odds: np.ndarray, senders: Cells, receivers: Cells, stencil: Stencil
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each receiver's sum of ``exp(pair) * odds``, and the valid pairs' part of it."""
-        valid = _over_valid(odds, 0.0, *senders, *receivers, *stencil, self._plane, True)
+        valid = _over_valid(odds, 0.0, *senders, *receivers, stencil.tiling, self._shape, True)
         boosted = valid * np.exp(np.clip(float(self._weight), -600, 600))
         return boosted + np.maximum(odds.sum() - valid, 0), boosted
 
@@ -157,24 +187,29 @@ def _over_valid(
     places: np.ndarray,
     own_turns: np.ndarray,
     own_places: np.ndarray,
-    step_turns: np.ndarray,
-    step_shifts: np.ndarray,
-    table: np.ndarray,
-    plane: int,
+    pieces: np.ndarray,
+    shape: tuple[int, int, int],
     add: bool,
 ) -> np.ndarray:
     """For each receiver, the sum or else the maximum of its valid senders' values above a floor."""
-    planes, nothing = len(table), 0.0 if add else -np.inf
-    grid, occupied = np.empty(planes * plane, values.dtype), np.zeros(planes, np.bool_)
+    planes, rows, columns = shape
+    plane, nothing = rows * columns, 0.0 if add else -np.inf
+    # Each plane is followed by its 3x3 blocks.
+    grid, occupied = np.empty(2 * planes * plane, values.dtype), np.zeros(planes, np.bool_)
     for j in range(len(values)):
         if values[j] > floor:
             if not occupied[turns[j]]:
                 occupied[turns[j]] = True
-                grid[turns[j] * plane : (turns[j] + 1) * plane] = nothing
-            cell = np.uint64(turns[j] * plane + places[j])
+                _fill(grid[2 * turns[j] * plane :][:plane], nothing)
+            cell = np.uint64(2 * turns[j] * plane + places[j])
             grid[cell] = grid[cell] + values[j] if add else max(grid[cell], values[j])
+    strips = np.empty(plane - 2, values.dtype)
+    for turn in np.flatnonzero(occupied):
+        _threes(strips, grid[2 * turn * plane :], 1, add)
+        blocks = grid[(2 * turn + 1) * plane + columns + 1 :][: len(strips) - 2 * columns]
+        _threes(blocks, strips, columns, add)
 
-    out, offsets = np.empty(len(own_turns), values.dtype), np.empty(len(step_turns), np.uint32)
+    out, offsets = np.empty(len(own_turns), values.dtype), np.empty(len(pieces), np.uint32)
     start = 0
     while start < len(out):
         # Receivers that lie in one plane read the same offsets.
@@ -182,11 +217,11 @@ def _over_valid(
         while end < len(out) and own_turns[end] == own_turns[start]:
             low, high, end = min(low, own_places[end]), max(high, own_places[end]), end + 1
         count = 0
-        for step in range(len(step_turns)):
-            turn = own_turns[start] + step_turns[step]
+        for piece in range(len(pieces)):
+            turn = own_turns[start] + pieces[piece, 0]
             turn -= planes if turn >= planes else 0
             if occupied[turn]:
-                offsets[count] = turn * plane + step_shifts[step] + low
+                offsets[count] = (2 * turn + pieces[piece, 2]) * plane + pieces[piece, 1] + low
                 count += 1
         wanted, result = (own_places[start:end] - low).astype(np.uint32), out[start:end]
         result[:] = nothing
@@ -199,6 +234,22 @@ def _over_valid(
             _fold_cells(result, grid, wanted, offsets[:count], add)
         start = end
     return out
+
+
+@kernel
+def _fill(target: np.ndarray, value: float) -> None:
+    for i in range(len(target)):
+        target[i] = value
+
+
+@kernel
+def _threes(target: np.ndarray, source: np.ndarray, gap: int, add: bool) -> None:
+    """Combine each value with the next two that lie ``gap`` apart."""
+    second, third = source[gap:], source[2 * gap :]
+    for i in range(len(target)):
+        a, b, c = source[i], second[i], third[i]
+        larger = a if a > b else b
+        target[i] = a + b + c if add else (larger if larger > c else c)
 
 
 @kernel

@@ -15,7 +15,7 @@ from partwise.data.stored import stored
 from partwise.features.hog import TURNS
 from partwise.inference.distance import Cost, DistanceLink
 from partwise.inference.occlusion import OcclusionLink
-from partwise.inference.potts import Cells, PottsLink, Stencil
+from partwise.inference.potts import Cells, PottsLink, Steps
 from partwise.inference.tree import Link
 from partwise.model.candidates import Candidates
 from partwise.model.terms import Estimate
@@ -96,10 +96,9 @@ class Hinge:
     def steps(
         self, parent: Candidates, child: Candidates, above: np.ndarray, below: np.ndarray
     ) -> np.ndarray:
-        """``(n, 3)`` changes of turn, row and column between pairs of visible states."""
-        steps = (
-            self.cells(child, is_parent=False)[below] - self.cells(parent, is_parent=True)[above]
-        )
+        """``(n, 3)`` changes of turn, row and column between pairs of states; arbitrary if hidden."""
+        steps = self.cells(child, is_parent=False).take(below, axis=0, mode="clip")
+        steps -= self.cells(parent, is_parent=True).take(above, axis=0, mode="clip")
         steps[:, 0] %= TURNS
         return steps
 
@@ -140,12 +139,11 @@ class Hinged:
         child_states: np.ndarray,
     ) -> np.ndarray:
         cases = (parent_states == len(parent)) + 2 * (child_states == len(child))
-        seen = cases == 0
-        features = np.zeros((len(cases), self.size), np.float32)
-        steps = self.hinge.steps(parent, child, parent_states[seen], child_states[seen])
-        features[seen, :-_CASES] = self._features(steps)
-        features[:, -_CASES:] = cases[:, None] == (1, 2, 3)
-        return features
+        visible = self._features(self.hinge.steps(parent, child, parent_states, child_states))
+        features = np.zeros((visible.shape[1] + _CASES, len(cases)), np.float32)
+        features[:-_CASES] = visible.T * (cases == 0)
+        features[-_CASES:] = cases == np.arange(1, _CASES + 1)[:, None]
+        return features.T
 
     def estimate(self, observed: np.ndarray) -> Estimate:
         """Hiding either part scores as a pair at rest does: the parts' own constants charge it."""
@@ -191,32 +189,31 @@ class Potts(Hinged):
         return table
 
     @cached_property
-    def _stencils(self) -> dict[int, tuple[Stencil, Stencil]]:
-        return {}
+    def _steps(self) -> tuple[Steps, Steps]:
+        """From the parent to the child, and back."""
+        back = -self.valid
+        back[:, 0] %= TURNS
+        return Steps(self.valid, TURNS), Steps(back, TURNS)
 
     def _start(self) -> np.ndarray:
         return np.array([20.0])
 
     def _features(self, steps: np.ndarray) -> np.ndarray:
         rim = self._reach + 1
-        rows, columns = np.minimum(np.maximum(steps[:, 1:], -rim), rim).T
-        return self._table[steps[:, 0], rows, columns, None]
+        rows, columns = (np.minimum(np.maximum(steps[:, axis], -rim), rim) for axis in (1, 2))
+        return self._table[steps[:, 0], rows, columns][:, None]
 
     def _link(self, weights: np.ndarray, parent: Candidates, child: Candidates) -> PottsLink:
         if self not in child.notes or child.notes[self][0] is not parent:
             border, rows, columns = self.hinge.grid(parent, self._reach)
-            if columns not in self._stencils:
-                self._stencils[columns] = (
-                    Stencil.of(self.valid, TURNS, columns),
-                    Stencil.of(-self.valid, TURNS, columns),
-                )
+            stencils = tuple(steps.stencil(columns) for steps in self._steps)
             ends = []
             for states, is_parent in ((parent, True), (child, False)):
                 cells = self.hinge.cells(states, is_parent=is_parent).astype(np.int32) + border
                 ends.append(Cells(states.turns, cells[:, 1] * columns + cells[:, 2]))
-            child.notes[self] = parent, (*ends, self._stencils[columns], rows * columns)
-        parent_cells, child_cells, stencils, plane = child.notes[self][1]
-        return PottsLink(parent_cells, child_cells, stencils, plane, weights[0])
+            child.notes[self] = parent, (*ends, stencils, (TURNS, rows, columns))
+        parent_cells, child_cells, stencils, shape = child.notes[self][1]
+        return PottsLink(parent_cells, child_cells, stencils, shape, weights[0])
 
 
 @stored("distance")

@@ -18,8 +18,8 @@ from partwise.features.skin import Skin
 from partwise.model.candidates import Candidates, candidates, directions
 from partwise.model.terms import Estimate, Scene
 
-#: Brings a typical part's HOG to about unit length, like its other features.
-_GAIN = 0.3
+#: Brings a typical part's HOG to about half unit length, so that its other features count.
+_GAIN = 0.15
 #: Lattices are repeated at these offsets, in cells along and across, to place parts more finely.
 _OFFSETS = (0, 0.5j)
 #: After a part's cells: the share of skin, its square, and whether the part is hidden.
@@ -130,7 +130,9 @@ class Rectangles:
         for turn in np.flatnonzero(self.turns[part]):
             for sheet in sheets:
                 if sheet.turn == turn % BINS and round(abs(sheet.step)) == cell:
-                    found.append((*_windows(sheet, along, across, size), turn))
+                    shape = sheet.rows, sheet.columns, sheet.first
+                    poses = _windows(sheet.origin, sheet.step, shape, (along, across), size)
+                    found.append((*poses, turn))
         return Candidates(
             np.concatenate([centres for centres, _, _ in found]),
             np.repeat([turn for *_, turn in found], [len(one[0]) for one in found]).astype(
@@ -177,20 +179,10 @@ class Rectangles:
         return np.append(cells, np.array([share, square, mass[len(states) :].sum()], np.float32))
 
     def describe(self, scene: Scene, part: int, states: np.ndarray) -> np.ndarray:
-        """``(n, features)`` for some of one part's visible states."""
-        features = np.zeros(
-            (len(states), self.spans[part].stop - self.spans[part].start), np.float32
-        )
+        """``(n, features)`` for some of one part's states, in its slice of the weights."""
         own, (_, along, across) = candidates(scene, part), self.boxes[part]
-        first, step = own.windows[states].T[:, :, None, None]
-        cells = (first + step * np.arange(across)[:, None] + np.arange(along)).reshape(
-            len(states), -1
-        )
-        values = scene.features.values[cells].reshape(len(states), along * across * BLOCKS, -1)
-        backwards = own.turns[states] >= BINS
-        values[backwards] = values[backwards, ::-1]
-        features[:, :-_EXTRAS] = values.reshape(len(states), -1) * self._unit
-        features[:, -3:-1] = scene.features.skin[cells].mean(axis=1)[:, None] ** [1, 2]
+        features = np.zeros((len(states), along * across * self._channels + _EXTRAS), np.float32)
+        _write_out(*scene.features, own.windows, own.turns, states, across, self._unit, features)
         return features
 
     def estimate(
@@ -216,31 +208,37 @@ class Rectangles:
         return Estimate(weights, np.zeros(self.size))
 
 
+@kernel
 def _windows(
-    sheet: Sheet, along: int, across: int, size: tuple[int, int]
+    origin: complex,
+    step: complex,
+    sheet_shape: tuple[int, int, int],
+    box: tuple[int, int],
+    size: tuple[int, int],
 ) -> tuple[np.ndarray, np.ndarray]:
     """The centres and `Candidates.windows` of a sheet's rectangles that are centred in a view."""
-    rows, columns = np.ogrid[: sheet.rows - across + 1, : sheet.columns - along + 1]
-    centres = (
-        sheet.origin + (columns + (along - 1) / 2 + 1j * (rows + (across - 1) / 2)) * sheet.step
-    )
+    (rows, columns, first), (along, across) = sheet_shape, box
+    centres = np.empty(rows * columns, np.complex64)
+    windows, count = np.empty((rows * columns, 2), np.int32), 0
     # A view thinner than a cell still keeps the poses nearest to it.
-    beyond = np.maximum(
-        np.abs(centres.real - (size[0] - 1) / 2) - size[0] / 2,
-        np.abs(centres.imag - (size[1] - 1) / 2) - size[1] / 2,
-    )
-    inside = beyond <= max(beyond.min(), 0)
-    first = (sheet.first + rows * sheet.columns + columns)[inside]
-    windows = np.column_stack([first, np.full(len(first), sheet.columns)])
-    return centres[inside].astype(np.complex64), windows.astype(np.int32)
+    reach_x, reach_y = max(size[0] / 2, abs(step)), max(size[1] / 2, abs(step))
+    for row in range(rows - across + 1):
+        for column in range(columns - along + 1):
+            centre = origin + complex(column + (along - 1) / 2, row + (across - 1) / 2) * step
+            x, y = centre.real - (size[0] - 1) / 2, centre.imag - (size[1] - 1) / 2
+            if abs(x) <= reach_x and abs(y) <= reach_y:
+                centres[count] = centre
+                windows[count, 0], windows[count, 1] = first + row * columns + column, columns
+                count += 1
+    return centres[:count], windows[:count]
 
 
 @kernel
 def _skin_share(skin: np.ndarray, first: int, step: int, rows: int, columns: int) -> np.float32:
     total = np.float32(0)
-    for row in range(rows):
-        for cell in range(np.uint64(first + row * step), np.uint64(first + row * step + columns)):
-            total += skin[cell]
+    for column in range(columns):
+        for row in range(rows):
+            total += skin[np.uint64(first + row * step + column)]
     return total / np.float32(rows * columns)
 
 
@@ -257,16 +255,34 @@ def _score(
 ) -> None:
     _, rows, length = templates.shape
     channels, flat, weights = values.shape[1], values.reshape(-1), templates.reshape(-1)
-    for pose in range(len(windows)):
-        first, step = windows[pose, 0], windows[pose, 1]
-        share = _skin_share(skin, first, step, rows, length // channels)
-        total = share * (linear + quadratic * share)
+    count, width, pose = len(windows), np.uint64(length), 0
+    while pose < count:
+        # Four poses that share a template are scored together, which spares loads and reductions.
+        backwards, step = turns[pose] >= BINS, windows[pose, 1]
+        last = pose
+        while last < min(pose + 3, count - 1) and (
+            turns[last + 1] == turns[pose] and windows[last + 1, 1] == step
+        ):
+            last += 1
+        group = pose, min(pose + 1, last), min(pose + 2, last), last
+        t0 = t1 = t2 = t3 = np.float32(0)
         for row in range(rows):
-            source = np.uint64((first + row * step) * channels)
-            own = np.uint64((row + (rows if turns[pose] >= BINS else 0)) * length)
-            for i in range(np.uint64(length)):
-                total += np.float32(flat[source + i]) * weights[own + i]
-        scores[pose] = total
+            own = np.uint64((row + rows * backwards) * length)
+            s0 = np.uint64((windows[group[0], 0] + row * step) * channels)
+            s1 = np.uint64((windows[group[1], 0] + row * step) * channels)
+            s2 = np.uint64((windows[group[2], 0] + row * step) * channels)
+            s3 = np.uint64((windows[group[3], 0] + row * step) * channels)
+            for i in range(width):
+                weight = weights[own + i]
+                t0 += np.float32(flat[s0 + i]) * weight
+                t1 += np.float32(flat[s1 + i]) * weight
+                t2 += np.float32(flat[s2 + i]) * weight
+                t3 += np.float32(flat[s3 + i]) * weight
+        scores[group[0]], scores[group[1]], scores[group[2]], scores[group[3]] = t0, t1, t2, t3
+        pose = last + 1
+    for pose in range(count if linear or quadratic else 0):
+        share = _skin_share(skin, windows[pose, 0], windows[pose, 1], rows, length // channels)
+        scores[pose] += share * (linear + quadratic * share)
 
 
 @kernel
@@ -295,3 +311,38 @@ def _add_up(
             for i in range(np.uint64(length)):
                 out[own + i] += weight * np.float32(flat[source + i])
     return linear, quadratic
+
+
+@kernel
+def _write_out(
+    values: np.ndarray,
+    skin: np.ndarray,
+    windows: np.ndarray,
+    turns: np.ndarray,
+    states: np.ndarray,
+    rows: int,
+    unit: np.float32,
+    features: np.ndarray,
+) -> None:
+    channels, flat = values.shape[1], values.reshape(-1)
+    length, block = (features.shape[1] - _EXTRAS) // rows, channels // BLOCKS
+    for n, state in enumerate(states):
+        out = features[n]
+        if state == len(windows):
+            out[-1] = 1
+            continue
+        first, step = windows[state, 0], windows[state, 1]
+        # Read backwards, the blocks come in reverse order but each keeps its own.
+        backwards = turns[state] >= BINS
+        run = block if backwards else length
+        for row in range(rows):
+            for start in range(0, length, run):
+                source, to = (
+                    np.uint64((first + row * step) * channels + start),
+                    row * length + start,
+                )
+                target = np.uint64(rows * length - run - to if backwards else to)
+                for i in range(np.uint64(run)):
+                    out[target + i] = np.float32(flat[source + i]) * unit
+        share = _skin_share(skin, first, step, rows, length // channels)
+        out[-3], out[-2] = share, share * share

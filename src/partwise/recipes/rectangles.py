@@ -35,7 +35,7 @@ from partwise.recipes.single_pass import Recipe, fit_single_pass
 from partwise.recipes.skin import skin_from_masks, skin_from_parts, skin_parts
 from partwise.recipes.sticks import Sticks
 
-SCHEDULE = Schedule("margin", ridge=1e-3, steps=30, penalty=0.5)
+SCHEDULE = Schedule("margin", ridge=1e-3, steps=30, penalty=3.0)
 _CANDIDATES = 1500
 #: The median part's length, and the most that the whole object spans, in view pixels.
 _LENGTH, _LARGEST = 48.0, 240.0
@@ -43,8 +43,10 @@ _LENGTH, _LARGEST = 48.0, 240.0
 _CELL, _MOST_CELLS = 8, 8
 #: Cells of surroundings added along and across each rectangle, which show its outline.
 _CONTEXT = (0, 1)
-#: Hinges are placed to this many view pixels. The Potts box spans so many turns and such cells.
-_PITCH, _BOX = 6.0, (1, 1)
+#: Hinges are placed to this many view pixels.
+_PITCH = 6.0
+#: With fewer labels than this, the Potts box also reaches one turn each way.
+_MANY = 150
 #: Truncated costs stop growing at this many of the labels' typical displacements.
 _CAP = 5.0
 _RBF_CHANNELS, _RBF_WIDTH = 96, 400.0
@@ -86,7 +88,8 @@ class Body:
             located | (options.missing == "hidden")
         )
         self._covered = covered
-        self._add_mirror_images(twins_by_name(points))
+        if options.mirror:
+            self._add_mirror_images(list(twins_by_name(points) or range(len(points))))
         self._hidden = ~sticks.visible(~self._covered)
         self._lengths = np.maximum(np.nanmedian(sticks.lengths(self.shots.xy), axis=0), _CELL)
         self._segments = sticks.segments(self.shots.xy)
@@ -101,19 +104,11 @@ class Body:
         sizes = np.array([object_size(one, (1, 1)) for one in xy])
         return min(_LENGTH / float(np.median((lengths / sizes[:, None])[lengths > 0])), _LARGEST)
 
-    def _add_mirror_images(self, twins: Sequence[int] | None) -> None:
-        """By default, where the points have sides and the parts point the same ways in a mirror."""
-        swapped, shots = list(twins or range(self._sticks.points)), self.shots.all
-        mirrored = replace(self.shots, all=[shot.mirrored(swapped) for shot in shots])
-        own, other = (
-            np.nan_to_num(np.exp(1j * self._sticks.angles(some.xy))).mean(axis=0)
-            for some in (self.shots, mirrored)
-        )
-        alike = twins is not None and np.abs(own - other).max() < 0.5
-        if self._options.mirror or (self._options.mirror is None and alike):
-            self.shots = replace(self.shots, all=[*shots, *mirrored.all])
-            self._covered = np.vstack([self._covered, self._covered[:, swapped]])
-            self.choices.append("Each image is also used mirrored.")
+    def _add_mirror_images(self, twins: list[int]) -> None:
+        shots = self.shots.all
+        self.shots = replace(self.shots, all=[*shots, *(shot.mirrored(twins) for shot in shots)])
+        self._covered = np.vstack([self._covered, self._covered[:, twins]])
+        self.choices.append("Each image is also used mirrored.")
 
     def _appearance(self, skin: Skin | None) -> Rectangles:
         cells = np.maximum(_CELL, 4 * np.ceil(self._lengths / (4 * _MOST_CELLS)))
@@ -237,7 +232,7 @@ class Body:
                 found.append(hinge.steps(*ends, above.states, below.states))
         steps, kind = np.concatenate(found), self._options.pairs or "potts"
         if kind == "potts":
-            return Potts.around(hinge, steps, _BOX)
+            return Potts.around(hinge, steps, (int(len(steps) < _MANY), 1))
         power, cap = 1 if "linear" in kind else 2, _CAP if "truncated" in kind else None
         bends = np.angle(np.exp(1j * (steps[:, 0] * _TURN - hinge.rest))) / _TURN
         spread, bend = (

@@ -7,6 +7,7 @@ import numpy as np
 from partwise.data.workers import Mapper
 from partwise.learning.margin.certificate import Certificate
 from partwise.learning.margin.problem import Hardest, Problem
+from partwise.learning.margin.shortlists import Shortlists
 from partwise.learning.margin.working_set import WorkingSet
 
 #: Solves for which a negative with no mass stays cached.
@@ -14,25 +15,64 @@ _PATIENCE = 4
 _POSES_PER_IMAGE = 6
 #: How far from the best weights towards the cached problem's the oracle looks.
 _STEP = 0.4
+#: The most sweeps of the shortlists between two exact passes.
+_SWEEPS = 12
 
 
 def cutting_plane(problem: Problem, certificate: Certificate, mapper: Mapper = map) -> None:
-    """Add each image's best negatives, then re-solve the cached dual from where it was."""
+    """Add each image's best negatives, then re-solve the cached dual from where it was.
+
+    ``mapper`` must run in this process.
+    """
     cache = WorkingSet(problem.positive_features, problem.penalty)
+    (_with_shortlists if Shortlists.suit(problem) else _pose_by_pose)(cache, certificate, mapper)
+
+
+def _pose_by_pose(cache: WorkingSet, certificate: Certificate, mapper: Mapper) -> None:
+    problem, step = certificate.problem, 1.0
     hardest = problem.hardest(problem.model, mapper, most=_POSES_PER_IMAGE)
-    step = 1.0
     while not certificate.finished:
         _add(cache, hardest)
-        cache.solve(max(certificate.gap, certificate.tolerance) / 20)
-        cache.keep(cache.rows["idle"] < _PATIENCE)
-        cached = cache.weights()
+        cached = _resolve(cache, max(certificate.gap, certificate.tolerance))
         # The cached optimum swings about. Planes found nearer the best weights cut deeper.
         z = certificate.weights + step * (cached - certificate.weights)
-        scores = cache.features @ z.astype(np.float32) + cache.centre @ z
-        floors = cache.tops(scores, len(problem.negatives)) + certificate.tolerance / 20
+        floors = _floors(cache, z, certificate)
         hardest = problem.hardest(problem.model_at(z), mapper, floors, _POSES_PER_IMAGE)
         certificate.report(z, hardest, cache.dual(cached))
         step = _STEP if any(one.poses for one in hardest) else 1.0
+
+
+def _with_shortlists(cache: WorkingSet, certificate: Certificate, mapper: Mapper) -> None:
+    problem, lists = certificate.problem, Shortlists(certificate.problem)
+    z, floors = problem.model.weights, np.full(len(problem.negatives), -np.inf)
+    lists.renew(problem.model, floors, mapper)
+    while not certificate.finished:
+        # The lists are worth solving only somewhat better than they describe the whole problem.
+        goal = max(certificate.gap**1.5 / 10, certificate.tolerance / 3)
+        for sweep in range(_SWEEPS):
+            features, images = lists.violated(z, floors)
+            excess = np.zeros(len(floors))
+            np.maximum.at(excess, images, features @ z.astype(np.float32) - floors[images])
+            if sweep and problem.penalty * excess.sum() < goal * cache.dual(z):
+                break
+            cache.add(features, images)
+            z = _resolve(cache, goal)
+            floors = _floors(cache, z, certificate)
+        certificate.report(z, lists.renew(problem.model_at(z), floors, mapper), cache.dual(z))
+
+
+def _resolve(cache: WorkingSet, gap: float) -> np.ndarray:
+    """The cached problem's weights, accurately enough for a relative gap."""
+    cache.solve(min(gap / 4, 0.05))
+    cache.keep(cache.rows["idle"] < _PATIENCE)
+    return cache.weights()
+
+
+def _floors(cache: WorkingSet, z: np.ndarray, certificate: Certificate) -> np.ndarray:
+    """The score that a negative of each image must beat to be news."""
+    scores = cache.features @ z.astype(np.float32) + cache.centre @ z
+    tops = cache.tops(scores, len(certificate.problem.negatives))
+    return tops + certificate.tolerance / 20
 
 
 def iterated_svm(

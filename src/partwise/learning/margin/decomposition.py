@@ -17,9 +17,11 @@ from partwise.learning.margin.problem import Hardest, Problem
 from partwise.learning.margin.slaves import Entry, Ledger, Slave
 
 #: ADMM's penalty, or the first subgradient step, against a slave's typical squared feature.
-_STIFFNESS = 0.5
+_STIFFNESS = 1.5
 #: Exchanges of prices between two searches for new entries, which cost more.
-_EXCHANGES = 5
+_EXCHANGES = 12
+#: ADMM converges for any factor below two by which the slaves' moves are exaggerated.
+_RELAXATION = 1.7
 
 
 def decomposition(
@@ -41,7 +43,9 @@ def decomposition(
     while not certificate.finished:
         master.iterate(max(certificate.gap, certificate.tolerance) / 50)
         z, dual = master.bounds()
-        certificate.report(z, problem.hardest(problem.model_at(z), mapper, most=0), dual)
+        hardest = problem.hardest(problem.model_at(z), mapper)
+        certificate.report(z, hardest, dual)
+        master.suggest(hardest)
     return None
 
 
@@ -70,6 +74,10 @@ class Master:
         self._ledger = Ledger(len(problem.positives))
         self._agreed = np.zeros(0)
         self._exchanges = 0
+        self.suggest(hardest)
+
+    def suggest(self, hardest: Sequence[Hardest]) -> None:
+        """Store whole poses in every slave, so that they always have entries to agree on."""
         self._extend([self._entries_of(hardest, slave) for slave in self.slaves])
 
     def iterate(self, tolerance: float) -> None:
@@ -116,6 +124,8 @@ class Master:
     def _exchange(self) -> None:
         self._exchanges += 1
         quantities = np.array([slave.quantities() for slave in self.slaves])
+        if not self._subgradient:
+            quantities = (self._agreed + _RELAXATION * (quantities - self._agreed)) * self._held
         self._agreed = quantities.sum(axis=0) / np.maximum(self._held.sum(axis=0), 1)
         step = self._stiffness / (np.sqrt(self._exchanges) if self._subgradient else 1)
         for slave, own, held in zip(self.slaves, quantities, self._held, strict=True):

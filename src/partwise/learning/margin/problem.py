@@ -1,6 +1,6 @@
 """Objective (8)-(11), and all that a solver may ask about it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -9,15 +9,14 @@ import numpy as np
 
 from partwise.data.workers import Mapper
 from partwise.inference.semiring import FORBIDDEN
+from partwise.inference.tree import Beliefs
 from partwise.learning.generative import Coordinates
 from partwise.learning.margin.working_set import best_bias
 from partwise.model.parts import PartModel
-from partwise.model.states import Mark
 from partwise.model.terms import Scene
 
 #: The one copy of an image in which every pose is a negative.
 UNRESTRICTED = -1
-_CERTAIN = np.ones(1, np.float32)
 
 
 class Positive(NamedTuple):
@@ -25,6 +24,14 @@ class Positive(NamedTuple):
 
     scene: Scene
     pose: np.ndarray
+
+
+class Hardest(NamedTuple):
+    """One image's best negative score, and some of its best negatives with their features."""
+
+    score: float
+    poses: list[np.ndarray]
+    features: list[np.ndarray]
 
 
 @dataclass(eq=False)
@@ -67,13 +74,27 @@ class Negative:
             unaries[part].ravel()[states] = FORBIDDEN
         return unaries
 
+    def best(
+        self, beliefs: Beliefs, totals: Sequence[np.ndarray], floor: float, most: int
+    ) -> Hardest:
+        """The best score, and up to ``most`` poses above a floor, without their features.
 
-class Hardest(NamedTuple):
-    """One image's best negative score, and some of its best negatives with their features."""
-
-    score: float
-    poses: list[np.ndarray]
-    features: list[np.ndarray]
+        ``totals`` are the max-marginals, which are not read if every pose is a negative.
+        """
+        if self.wrong is None:
+            wanted = most and beliefs.total > floor
+            return Hardest(beliefs.total, [beliefs.decode()] if wanted else [], [])
+        leaders = []
+        for part, mask in self.wrong.items():
+            wrong = np.where(mask, totals[part].ravel(), FORBIDDEN)
+            state = int(wrong.argmax())
+            leaders.append((float(wrong[state]), part, state))
+        poses: list[np.ndarray] = []
+        for total, part, state in sorted(leaders, reverse=True):
+            known = any(pose[part] == state for pose in poses)
+            if total > floor and len(poses) < most and not known:
+                poses.append(beliefs.decode_through(part, state, totals))
+        return Hardest(max(leaders)[0], poses, [])
 
 
 @dataclass(eq=False)
@@ -113,7 +134,29 @@ class Problem:
         return self.model.with_weights(self.coordinates.displacement(z))
 
     def features(self, scene: Scene, pose: np.ndarray) -> np.ndarray:
-        return self._pull_back(self.model.features(scene, pose))
+        return self._features(scene, [pose])[0]
+
+    def _features(self, scene: Scene, poses: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """As `PartModel.features`, with each edge's found for all the poses at once."""
+        if not poses:
+            return []
+        states, rows = np.transpose(poses), []
+        pairs = {
+            child: self.edge_features(scene, child, states[parent], states[child])
+            for parent, child in self.model.tree.edges
+        }
+        for n, pose in enumerate(poses):
+            own = {child: features[n] for child, features in pairs.items()}
+            rows.append(self._certain(scene, enumerate(pose), own))
+        return rows
+
+    def _certain(
+        self, scene: Scene, chosen: Iterable[tuple[int, int]], pairs: dict[int, np.ndarray]
+    ) -> np.ndarray:
+        marginals = [np.zeros(states.shape, np.float32) for states in scene.states]
+        for part, state in chosen:
+            marginals[part].flat[state] = 1
+        return self._pull_back(self.model.expected(scene, marginals, pairs))
 
     def hardest(
         self,
@@ -134,22 +177,9 @@ class Problem:
     def _search(self, model: PartModel, most: int, job: tuple[Negative, float]) -> Hardest:
         negative, floor = job
         beliefs = model.beliefs(negative.scene, negative.unaries(model), soft=False)
-        if negative.wrong is None:
-            score = beliefs.total
-            poses = [beliefs.decode()] if score > floor and most else []
-        else:
-            totals, leaders = beliefs.state_totals(), []
-            for part, mask in negative.wrong.items():
-                wrong = np.where(mask, totals[part].ravel(), FORBIDDEN)
-                state = int(wrong.argmax())
-                leaders.append((float(wrong[state]), part, state))
-            leaders.sort(reverse=True)
-            score, poses = leaders[0][0], []
-            for total, part, state in leaders:
-                known = any(pose[part] == state for pose in poses)
-                if total > floor and len(poses) < most and not known:
-                    poses.append(beliefs.decode_through(part, state, totals))
-        return Hardest(score, poses, [self.features(negative.scene, pose) for pose in poses])
+        totals = [] if negative.wrong is None else beliefs.state_totals()
+        best = negative.best(beliefs, totals, floor, most)
+        return best._replace(features=self._features(negative.scene, best.poses))
 
     def primal(self, z: np.ndarray, hardest: Sequence[Hardest]) -> tuple[float, float]:
         """The objective at z with the best bias, and that bias."""
@@ -178,9 +208,7 @@ class Problem:
 
     def part_features(self, scene: Scene, part: int, state: int) -> np.ndarray:
         """One state's features, in `part_columns`."""
-        marks: list[Mark | None] = [None] * len(scene.states)
-        marks[part] = Mark(np.array([state]), _CERTAIN)
-        return self._pull_back(self.model.marked_features(scene, marks))[self.part_columns[part]]
+        return self._certain(scene, [(part, state)], {})[self.part_columns[part]]
 
     def edge_features(
         self, scene: Scene, child: int, parent_states: np.ndarray, child_states: np.ndarray

@@ -52,7 +52,9 @@ class Ledger:
 
 
 class Slave(WorkingSet):
-    """Maximises ``sum(x) / slaves - sum_r share_r |V_r|^2 / 2 - prices.z - rho |z - agreed|^2 / 2``.
+    """One edge's problem, which is to maximise::
+
+        sum(x) / slaves - sum_r share_r |V_r|^2 / 2 - prices.z - rho |z - agreed|^2 / 2
 
     x is the positives' multipliers and the edge's tables, V_r their signed sum of the parent's,
     child's or edge's features, and z the ledger's quantities. Only entries that have been worth
@@ -121,8 +123,11 @@ class Slave(WorkingSet):
     def extend(self, entries: Sequence[Entry], ends: np.ndarray) -> None:
         """Store new entries, and forget those that have long had no mass."""
         self.keep((self.rows["idle"] < _PATIENCE) | (self.rows["average"] > 0))
-        if not entries:
+        stored = set(map(tuple, self.rows["ends"].tolist()))
+        fresh = [n for n, pair in enumerate(ends.tolist()) if tuple(pair) not in stored]
+        if not fresh:
             return
+        entries, ends = [entries[n] for n in fresh], ends[fresh]
         old = len(self)
         self.add(np.array([self._describe(entry) for entry in entries]), np.array(entries)[:, 0])
         self.rows["ends"][old:] = ends

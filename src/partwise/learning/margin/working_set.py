@@ -23,7 +23,9 @@ class WorkingSet:
 
     fields = FIELDS
 
-    def __init__(self, positives: np.ndarray, bound: float, metric: np.ndarray | float = 1.0):
+    def __init__(
+        self, positives: np.ndarray, bound: float, metric: np.ndarray | float = 1.0
+    ) -> None:
         self.bound, self.positives = bound, len(positives)
         self._metric = np.asarray(metric, np.float32)
         # The signed masses sum to zero, so the origin is free; this one keeps float32 accurate.
