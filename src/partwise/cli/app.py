@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from partwise.cli import audit, convert, demo, evaluate, inspect, predict, suggest, train
+from partwise.cli import audit, convert, demo, evaluate, inspect, label, predict, suggest, train
 from partwise.cli.console import BAD_INPUT, Warnings, tell
 from partwise.data.errors import InputError
 
@@ -27,6 +27,7 @@ for command in (
     inspect.inspect,
     suggest.suggest,
     audit.audit,
+    label.label,
 ):
     app.command()(command)
 

@@ -1,0 +1,99 @@
+"""From what the user named to the pictures to label and any labels to start from."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource, Labels
+from partwise.formats import is_label_file, read_labels
+from partwise.formats.jobs import first_of, listing
+from partwise.formats.placing import with_frames_saved
+from partwise.tasks.clips import PathLike, gather
+from partwise.tasks.guarding import require_writable
+from partwise.tasks.labelling.catalogue import Catalogue
+from partwise.tasks.labelling.store import FILE_NAME
+
+RESULTS_FOLDER = "partwise-results"
+_EMBEDDED_FOLDER = "partwise-images"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The pictures to label.
+
+    Attributes
+    ----------
+    folder
+        Where the labels and results go.
+    original
+        The labels or predictions that were given, without those whose pictures are missing.
+    problems
+        A message for each thing that was left out.
+    """
+
+    folder: Path
+    catalogue: Catalogue
+    original: Labels | None
+    problems: list[str]
+
+
+def open_inputs(
+    inputs: PathLike | Iterable[PathLike],
+    out: PathLike | None,
+    images: PathLike | None,
+    category: str | None,
+) -> Inputs:
+    """Folders, images, videos and at most one label file. Output goes in or beside the first."""
+    paths = list(map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
+    label_files = list(filter(is_label_file, paths))
+    if len(label_files) > 1:
+        raise InputError(f"Cannot start from {listing(label_files)} at once. Give one of them.")
+    media = [path for path in paths if path not in label_files]
+    original = None
+    sources: list[ImageSource] = []
+    problems: list[str] = []
+    if label_files:
+        original = read_labels(label_files[0], images=images, category=category, partial=True)
+        original, problems = _found(original)
+    if media or not label_files:
+        gathered = gather(media)
+        sources = [source for clip in gathered.clips for source in clip.sources]
+        problems += gathered.problems
+    folder = Path(out) if out is not None else paths[0] if paths[0].is_dir() else paths[0].parent
+    try:
+        require_writable(folder / FILE_NAME)
+    except InputError as error:
+        raise InputError(f"{str(error).removesuffix('.')} with --out.") from None
+    # Some formats keep copies of the pictures with their predictions.
+    sources = [s for s in sources if not (s.path and folder / RESULTS_FOLDER in s.path.parents)]
+    if original is not None:
+        # COCO can only name pictures, so those inside the label file need files of their own.
+        original.images = with_frames_saved(
+            original.images, folder / _EMBEDDED_FOLDER, embedded_only=True, rename_absent=False
+        )
+        sources = [image.source for image in original] + sources
+    if not sources:
+        raise first_of(problems or [f"{paths[0]} has no pictures. Give their folder as well."])
+    return Inputs(folder, Catalogue(sources), original, problems)
+
+
+def missing_pictures(labels: Labels) -> list[str]:
+    """One message about the pictures that ``labels`` name in vain, if there are any."""
+    names = [image.source.name for image in labels if not _is_present(image.source)]
+    message = f"{labels.origin} names pictures that cannot be found ({listing(names)})."
+    return [f"{message} Put them back, or give that file with --images."] if names else []
+
+
+def present(labels: Labels) -> Labels:
+    """The labels whose pictures can be found."""
+    return replace(labels, images=[image for image in labels if _is_present(image.source)])
+
+
+def _found(labels: Labels) -> tuple[Labels, list[str]]:
+    return present(labels), [*labels.skipped, *missing_pictures(labels)]
+
+
+def _is_present(source: ImageSource) -> bool:
+    return source.path is not None or source.data is not None

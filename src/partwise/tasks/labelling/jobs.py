@@ -1,0 +1,117 @@
+"""The long jobs of a labelling session. Each takes and gives only what can be pickled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
+from partwise.data.pose import Pose
+from partwise.data.progress import Progress
+from partwise.data.skeleton import Skeleton
+from partwise.evaluation.measures import reordered
+from partwise.formats import output_format
+from partwise.formats.registry import FORMATS
+from partwise.model.hints import Hints
+from partwise.model.locator import Locator, Sighting
+from partwise.recipes.options import Options
+from partwise.recipes.training import fit
+from partwise.storage.model_file import SUFFIX, save_model
+from partwise.tasks.auditing import Suspect, audit
+from partwise.tasks.clips import Clip, Gathered, clips_of
+from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS, SUGGESTIONS
+from partwise.tasks.destinations import plan_destinations
+from partwise.tasks.figures import draw_figures
+from partwise.tasks.observing import Question
+from partwise.tasks.predicting import Outcome, predict
+from partwise.tasks.suggesting import suggest
+
+_REHEARSAL_EFFORT = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """A quickly trained model of the points that have been placed at least once."""
+
+    locator: Locator
+    skeleton: Skeleton
+
+    def pose(self, sighting: Sighting, hints: Hints, others: Sequence[Instance]) -> Pose:
+        """The best pose under ``hints`` or, with no pins, the best that is none of ``others``.
+
+        Points that the model has yet to learn are NaN.
+        """
+        known = {self.skeleton.index(n): i for i, n in enumerate(self.locator.skeleton.names)}
+        pins = {known[point]: xy for point, xy in hints.pins.items() if point in known}
+        hidden = frozenset(known[point] for point in hints.hidden if point in known)
+        taken = [other.xy for other in others if other.located[list(known)].any()]
+        if pins or not taken:
+            return reordered(sighting.best(Hints(pins, hidden)), self.skeleton)
+        poses = [reordered(pose, self.skeleton) for pose in sighting.objects(len(taken) + 1)]
+        return max(poses, key=lambda p: min(np.nanmean(np.hypot(*(p.xy - xy).T)) for xy in taken))
+
+
+def rehearse(progress: Progress) -> tuple[Locator, ImageSource]:
+    """Compile and load the kernels on a drawn picture, while the user names and places points."""
+    labels = draw_figures(1)
+    options = Options(features="classic", effort=_REHEARSAL_EFFORT)
+    return fit(labels, options, progress), labels.images[0].source
+
+
+def draft(labels: Labels, options: Options, progress: Progress) -> Draft:
+    return Draft(fit(_placed_points(labels), options, progress), labels.skeleton)
+
+
+def rank(
+    locator: Locator, pool: list[ImageSource], labels: Labels, progress: Progress
+) -> list[ImageSource]:
+    """What `suggest` picks from ``pool``, the most useful first."""
+    done = [image.source for image in labels]
+    chosen = suggest(locator, clips_of(pool), SUGGESTIONS, labelled=done, progress=progress)
+    return [image.source for image in chosen]
+
+
+def check(labels: Labels, options: Options, progress: Progress) -> list[Suspect]:
+    effort = min(options.effort, AUDIT_EFFORT)
+    return audit(_placed_points(labels), replace(options, effort=effort), AUDIT_FOLDS, progress)
+
+
+def finish(
+    labels: Labels,
+    options: Options,
+    clips: list[Clip],
+    folder: Path,
+    format: str,
+    smooth: bool,
+    progress: Progress,
+) -> Outcome:
+    """Train in full, then save the model and its predictions for every picture in ``folder``."""
+    format = output_format(folder, format)
+    out = folder / f"predictions{(FORMATS[format].suffixes or ('.long.tsv',))[0]}"
+    if format == "yolo":
+        out = folder / "yolo" / out.name
+    gathered = Gathered(clips)
+    plan_destinations(gathered, out, None)
+    progress("Training the final model", 0, None)
+    locator = fit(labels, options, progress)
+    save_model(locator, model_file := folder / f"model{SUFFIX}")
+    several = any(len(image.objects) > 1 for image in labels)
+    question = Question(None if several else 1, smooth)
+    outcome = predict(locator, gathered, out, question, format=format, progress=progress)
+    outcome.files.append(model_file)
+    return outcome
+
+
+def _placed_points(labels: Labels) -> Labels:
+    """Without the points that were hidden in every picture so far."""
+    placed = np.any([one.located for image in labels for one in image.objects], axis=0)
+    if placed.all():
+        return labels
+
+    def narrowed(image: LabelledImage) -> LabelledImage:
+        objects = [Instance(one.xy[placed], one.visible[placed]) for one in image.objects]
+        return replace(image, instances=objects)
+
+    names = tuple(name for name, kept in zip(labels.skeleton.names, placed, strict=True) if kept)
+    return Labels(Skeleton(names), list(map(narrowed, labels)), labels.path)

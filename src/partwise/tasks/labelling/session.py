@@ -1,0 +1,379 @@
+"""Labelling a set of pictures with a model's help."""
+
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from itertools import chain
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
+from partwise.data.limits import require_points
+from partwise.data.pose import Pose
+from partwise.data.skeleton import Skeleton
+from partwise.formats import output_format
+from partwise.formats.placing import named_from
+from partwise.model.hints import Hints
+from partwise.recipes.options import Options
+from partwise.tasks.auditing import Suspect
+from partwise.tasks.clips import PathLike
+from partwise.tasks.guarding import file_identity
+from partwise.tasks.labelling import jobs
+from partwise.tasks.labelling.inputs import RESULTS_FOLDER, missing_pictures, open_inputs, present
+from partwise.tasks.labelling.notebook import Notebook
+from partwise.tasks.labelling.sheet import Sheet
+from partwise.tasks.labelling.store import FILE_NAME, ConflictError, Store, revision_of
+from partwise.tasks.labelling.trainer import Activity, Finish, Trainer
+
+#: Decoded pictures to keep: this one, the one before, the next, and another tab's.
+_KEPT_SHEETS = 4
+
+
+@dataclass(frozen=True)
+class Status:
+    """How the labelling stands. Pictures are named by their numbers.
+
+    Attributes
+    ----------
+    learned_from
+        How many labelled pictures the current model saw; 0 if there is none yet.
+    curve
+        ``(labelled pictures, mean held-out error in pixels)``, in order.
+    suspects
+        The audit's doubts about labels that have been neither changed nor confirmed since; None
+        before the first audit.
+    """
+
+    labelled: list[int]
+    skipped: list[int]
+    learned_from: int
+    activity: Activity | None
+    problem: str | None
+    curve: list[tuple[int, float]]
+    suspects: list[tuple[int, Suspect]] | None
+    finish: Finish
+
+
+class Session:
+    """Pictures, their accepted labels, and a model that follows those. Threads may share one.
+
+    Pictures are numbered from 0. Labels are kept in ``partwise-labels.json``, and a later session
+    on the same folder continues from it. Use it in a ``with`` block, or `close` it.
+
+    Parameters
+    ----------
+    inputs
+        Folders, images, videos and at most one label file, which is never changed.
+    out
+        The folder for the labels and results; by default the first input, or the one it is in.
+    options
+        For the final model. Those that help meanwhile use classic features and less effort.
+    learn, audit
+        Whether to train in the background, and whether also to look for mistakes in the labels.
+
+    Attributes
+    ----------
+    problems
+        A message for each input that was left out.
+    """
+
+    def __init__(
+        self,
+        inputs: PathLike | Iterable[PathLike],
+        *,
+        out: PathLike | None = None,
+        images: PathLike | None = None,
+        category: str | None = None,
+        options: Options | None = None,
+        learn: bool = True,
+        audit: bool = True,
+    ) -> None:
+        opened = open_inputs(inputs, out, images, category)
+        self.path = opened.folder / FILE_NAME
+        self.results = opened.folder / RESULTS_FOLDER
+        self.pictures, self.problems = opened.catalogue, opened.problems
+        self._options, self._learn = options or Options(), learn
+        self._lock = threading.RLock()
+        self._sheets = lru_cache(_KEPT_SHEETS)(Sheet)
+        self._notebook = Notebook(opened.folder)
+        self._skipped = self._numbers(self._notebook.skipped)
+        self._unreadable: set[int] = set()
+        self._proposals: dict[int | None, list[Instance]] = {}
+
+        original = opened.original
+        own = bool(original and file_identity(original.path or Path()) == file_identity(self.path))
+        self._store = Store(self.path, Path(images) if own and images else None)
+        self._original = None if own else original
+        if not own:
+            self.problems += missing_pictures(self._store.labels)
+        if self._original is not None:
+            self._start_from(self._original)
+
+        self._trainer = Trainer(
+            self.pictures, self._options, self._notebook.curve, self._keep_curve, audit
+        )
+        self._seen: Labels | None = None
+        self._sync()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop learning. Every accepted label is already on disk."""
+        self._trainer.close()
+
+    @property
+    def labels(self) -> Labels:
+        """Everything that has been accepted."""
+        return self._store.labels
+
+    @property
+    def skeleton(self) -> Skeleton:
+        """It has no names until `name_points` or a label file gives them."""
+        return self._store.labels.skeleton
+
+    def name_points(self, names: Sequence[str], replacing: Sequence[str] | None = None) -> None:
+        """Set the names. Once there are labels, points can only be renamed where they stand.
+
+        If the names are not now ``replacing``, this raises `ConflictError`.
+        """
+        require_points("The list of names", len(names))
+        if not names or not all(name.strip() for name in names):
+            raise InputError("A point has no name. Give each one, and name at least one.")
+        with self._lock:
+            self._sync()
+            self._require_names(replacing)
+            old = self.skeleton
+            if tuple(names) == old.names:
+                return
+            if self._original is not None:
+                raise InputError(f"The names come from {self._original.origin}. Change them there.")
+            if not any(image.instances for image in self.labels):
+                skeleton = Skeleton(tuple(names), category=old.category)
+            elif len(names) != len(old) or any(
+                name in old.names and name != was
+                for name, was in zip(names, old.names, strict=True)
+            ):
+                raise InputError(
+                    f"Pictures are already labelled with these {len(old)} points, so they can be "
+                    "renamed but not added, removed or moved. For other points, use another --out."
+                )
+            else:
+                skeleton = replace(old, names=tuple(names))
+            self._store.name(skeleton)
+            self._sync()
+
+    def title(self, number: int) -> str:
+        """The picture's path from the folder of the labels, and its frame."""
+        (image,) = named_from(self.path.parent, [LabelledImage(self._source(number))])
+        return str(image.source)
+
+    def sheet(self, number: int) -> Sheet:
+        """The decoded picture."""
+        return self._sheets(self._source(number))
+
+    def label(self, number: int) -> tuple[list[Instance], str]:
+        """The picture's accepted objects, and the revision to name when replacing them."""
+        with self._lock:
+            self._sync()
+            image = self._store.get(self._source(number))
+        return image.objects if image else [], revision_of(image)
+
+    def predict(
+        self,
+        number: int,
+        *,
+        pin: Mapping[str, Sequence[float]] | None = None,
+        hidden: Collection[str] = (),
+        others: Sequence[Instance] = (),
+    ) -> Instance | None:
+        """The latest model's best pose given the pins, or None if there is no model yet.
+
+        It saves nothing and never waits for training. Without pins it looks for an object that is
+        none of ``others``. Points that no label has placed yet are NaN.
+        """
+        skeleton, draft, sheet = self.skeleton, self._trainer.draft, self.sheet(number)
+        hints = Hints.named(skeleton, pin, hidden)
+        if draft is None or len(draft.skeleton) != len(skeleton):
+            return next(iter(self._proposals.get(number, [])[len(others) :]), None)
+        return draft.pose(sheet.sighting(draft.locator), hints, others).as_instance()
+
+    def accept(
+        self,
+        number: int,
+        objects: Sequence[Instance | Pose],
+        revision: str = "",
+        names: Sequence[str] | None = None,
+    ) -> str:
+        """Save ``objects`` as the picture's label, and return its new revision.
+
+        Raises `ConflictError`, and saves nothing, unless the label that it replaces is still at
+        ``revision`` and the points are still called ``names``.
+        """
+        source, size = self._source(number), self.sheet(number).size
+        with self._lock:
+            self._sync()
+            self._require_names(names)
+            old = self._replaced(source, revision) or LabelledImage(source)
+            accepted = [_as_label(one, len(self.skeleton)) for one in objects]
+            if not accepted or not all(one.located.any() for one in accepted):
+                raise InputError("An object has no points placed. Place some, or skip the picture.")
+            unplaced = [one for one in old.instances if not one.located.any()]
+            new = replace(old, instances=accepted + unplaced, size=size)
+            if revision_of(new) == revision and self.path.exists():
+                self._notebook.confirmed.add(revision)
+                self._notebook.save()
+            else:
+                self._store.put(new)
+                self._sync()
+            return revision_of(new)
+
+    def skip(self, number: int) -> None:
+        """Never suggest this picture again. A label that it has is kept."""
+        with self._lock:
+            if number not in self._skipped and number not in self._labelled:
+                self._note_skipped(number)
+
+    def remove(self, number: int, revision: str) -> None:
+        """Delete the picture's label, if it is still at ``revision``, and skip the picture."""
+        with self._lock:
+            self._sync()
+            if self._replaced(source := self._source(number), revision) is not None:
+                self._note_skipped(number)
+                self._store.remove(source)
+                self._sync()
+
+    def next(self, after: int | None = None) -> int | None:
+        """The readable picture most worth labelling, other than ``after``; None if none is left.
+
+        That is the latest model's suggestion. Before there is one, it spreads over the input.
+        """
+        while (number := self.upcoming(after)) is not None:
+            try:
+                self.sheet(number)
+            except InputError as error:
+                self._unreadable.add(number)
+                self.problems.append(str(error))
+            else:
+                break
+        return number
+
+    def upcoming(self, after: int | None = None) -> int | None:
+        """What `next` would try first."""
+        done = (self._labelled, self._skipped, self._unreadable, {after})
+        order = chain(self._trainer.queue, _spread(len(self.pictures)))
+        return next((n for n in order if not any(n in some for some in done)), None)
+
+    def finish(self, format: str = "coco", *, smooth: bool = False) -> None:
+        """Start training the final model and predicting every picture, into ``results``."""
+        with self._lock:
+            self._sync()
+            labels = present(self.labels).labelled()
+        if not labels.images:
+            raise InputError("There is nothing to learn from yet. Label a picture first.")
+        format = output_format(self.results, format)
+        clips = self.pictures.clips
+        self._trainer.start_finish(
+            partial(jobs.finish, labels, self._options, clips, self.results, format, smooth)
+        )
+
+    def stop_finish(self) -> None:
+        """Stop predicting. Finishing again on the same labels resumes it."""
+        self._trainer.stop_finish()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Block until all background work is done. False if ``timeout`` seconds ran out first."""
+        return self._trainer.wait(timeout)
+
+    def status(self) -> Status:
+        trainer, draft = self._trainer, self._trainer.draft
+        with self._lock:
+            self._sync()
+            return Status(
+                sorted(self._labelled),
+                sorted(self._skipped - self._labelled),
+                draft.locator.summary.images if draft else 0,
+                trainer.activity,
+                trainer.problem,
+                sorted(trainer.curve.items()),
+                None if trainer.suspects is None else list(self._doubted(trainer.suspects)),
+                trainer.finish,
+            )
+
+    def _start_from(self, original: Labels) -> None:
+        """Adopt a person's labels. A model's only stand in for predictions until there is one."""
+        numbered = {self.pictures.number(image.source): image for image in original.labelled()}
+        if original.predicted:
+            self._proposals = {number: image.objects for number, image in numbered.items()}
+        images = [] if original.predicted else original.labelled().images
+        kept = (one for one in images if self.pictures.number(one.source) not in self._skipped)
+        self._store.adopt(original, kept)
+
+    def _sync(self) -> None:
+        """Bring everything in line with the label file, whoever changed it."""
+        self._store.refresh()
+        if self._seen is not self.labels:
+            self._seen, usable = self.labels, present(self.labels).labelled()
+            self._labelled = self._numbers(image.source for image in usable)
+            if self._learn:
+                self._trainer.learn(usable, self._labelled | self._skipped)
+
+    def _doubted(self, suspects: list[tuple[Suspect, str]]) -> Iterator[tuple[int, Suspect]]:
+        for suspect, revision in suspects:
+            number = self.pictures.number(suspect.image)
+            unchanged = revision == revision_of(self._store.get(suspect.image))
+            if number is not None and unchanged and revision not in self._notebook.confirmed:
+                yield number, suspect
+
+    def _replaced(self, source: ImageSource, revision: str) -> LabelledImage | None:
+        if revision_of(image := self._store.get(source)) != revision:
+            raise ConflictError(
+                f"The label of {source} has changed since you opened it. Look at it again."
+            )
+        return image
+
+    def _require_names(self, names: Sequence[str] | None) -> None:
+        if names is not None and tuple(names) != self.skeleton.names:
+            raise ConflictError("The points have been renamed meanwhile. Look at them again.")
+
+    def _note_skipped(self, number: int) -> None:
+        self._notebook.skipped.append(self._source(number))
+        self._notebook.save()
+        self._skipped = self._skipped | {number}
+
+    def _keep_curve(self, curve: dict[int, float]) -> None:
+        with self._lock:
+            self._notebook.curve = curve
+            self._notebook.save()
+
+    def _source(self, number: int) -> ImageSource:
+        if not 0 <= number < len(self.pictures):
+            raise InputError(f"There is no picture {number}. Use 0 to {len(self.pictures) - 1}.")
+        return self.pictures[number]
+
+    def _numbers(self, sources: Iterable[ImageSource]) -> set[int]:
+        return {number for number in map(self.pictures.number, sources) if number is not None}
+
+
+def _as_label(accepted: Instance | Pose, points: int) -> Instance:
+    """Where a model guessed that a hidden point lies is not something the user could check."""
+    one = accepted.as_instance() if isinstance(accepted, Pose) else accepted
+    xy, visible = np.array(one.xy, float), np.array(one.visible, bool)
+    if xy.shape != (points, 2) or visible.shape != (points,) or np.isinf(xy).any():
+        raise InputError(f"A label needs (x, y) or NaN for each of the {points} named points.")
+    xy[np.isnan(xy).any(axis=1) | (~visible & (one.confidence is not None))] = np.nan
+    return Instance(xy, visible & ~np.isnan(xy[:, 0]), one.box, one.identity)
+
+
+def _spread(count: int) -> Iterator[int]:
+    """Every number below ``count``, each in the middle of a largest gap left by those before."""
+    yield 0
+    for power in reversed(range(count.bit_length())):
+        yield from range(2**power, count, 2 ** (power + 1))

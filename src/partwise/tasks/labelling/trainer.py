@@ -1,0 +1,260 @@
+"""Keeping a model, its choice of pictures and its audit up to date, behind the user's back."""
+
+import logging
+import math
+import threading
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource, Labels
+from partwise.data.progress import Progress
+from partwise.media.images import read_image
+from partwise.recipes.options import Options
+from partwise.tasks.auditing import Suspect
+from partwise.tasks.labelling import jobs
+from partwise.tasks.labelling.catalogue import Catalogue
+from partwise.tasks.labelling.store import revision_of
+from partwise.tasks.labelling.worker import StoppedError, Worker
+from partwise.tasks.predicting import Outcome
+from partwise.tasks.suggesting import POOL
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+#: The first model is wanted at once; later ones have the time that a label takes.
+_FIRST_EFFORT, _DRAFT_EFFORT = 0.1, 0.3
+#: Between labels there is time to look at about this many pixels, in this many pictures.
+_QUICK_PIXELS = 100e6
+_QUICK_POOL = (12, 300)
+_AUDITED_FROM = 5
+#: An audit gives way to new labels, until they have grown by this factor since the last one.
+_OVERDUE = 2
+_CURVE_FROM = 3
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What is being done, and what share of its current stage; None if that is not known."""
+
+    title: str
+    share: float | None = None
+
+
+@dataclass(frozen=True)
+class Finish:
+    """The state of "predict everything": under way, or else done or failed."""
+
+    activity: Activity | None = None
+    outcome: Outcome | None = None
+    problem: str | None = None
+
+
+class Trainer:
+    """Learns from the latest labels it was told of. Reading its attributes never waits.
+
+    Attributes
+    ----------
+    queue
+        The pictures that `suggest` picked last, the most useful first.
+    suspects
+        The latest audit's, each with the revision of the label that it doubts; None before one.
+    problem
+        Why the latest labels could not be learned, if they could not.
+    """
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        options: Options,
+        curve: dict[int, float],
+        on_curve: Callable[[dict[int, float]], None],
+        audit: bool,
+    ) -> None:
+        self.draft: jobs.Draft | None = None
+        self.queue: list[int] = []
+        self.suspects: list[tuple[Suspect, str]] | None = None
+        self.curve = curve
+        self.activity: Activity | None = None
+        self.problem: str | None = None
+        self.finish = Finish()
+        self._catalogue, self._on_curve, self._audit = catalogue, on_curve, audit
+        self._options = replace(
+            options, features="classic", effort=min(options.effort, _DRAFT_EFFORT)
+        )
+        self._labels: Labels | None = None
+        self._learned: Labels | None = None
+        self._unwanted: Collection[int] = ()
+        self._final_job: Callable[[Progress], Outcome] | None = None
+        self._audited = _AUDITED_FROM
+        self._busy = self._closed = False
+        self._changed = threading.Condition()
+        self._worker = Worker()
+        self._thread = threading.Thread(target=self._work, name="partwise trainer", daemon=True)
+
+    def learn(self, labels: Labels, unwanted: Collection[int]) -> None:
+        """Learn from ``labels`` as soon as may be, and suggest none of ``unwanted``."""
+        with self._changed:
+            self._labels, self._unwanted = labels, unwanted
+            self._wake()
+
+    def start_finish(self, job: Callable[[Progress], Outcome]) -> None:
+        """Put ``job`` ahead of all learning."""
+        with self._changed:
+            if self.finish.activity is not None:
+                raise InputError("Everything is already being predicted. Wait, or stop that first.")
+            self._final_job, self.finish = job, Finish(Activity("Starting"))
+            self._wake()
+
+    def stop_finish(self) -> None:
+        with self._changed:
+            if self._final_job is not None:
+                self._final_job, self.finish = None, Finish()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Block until there is nothing left to do. False if ``timeout`` seconds ran out first."""
+        with self._changed:
+            return self._changed.wait_for(
+                lambda: self._closed or not (self._busy or self._has_work()), timeout
+            )
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._worker.close()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _wake(self) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
+        self._changed.notify_all()
+
+    def _has_work(self) -> bool:
+        return self._final_job is not None or self._labels is not self._learned
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                self._busy, self.activity = False, None
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._closed or self._has_work())
+                if self._closed:
+                    return
+                self._busy, final_job, labels = True, self._final_job, self._labels
+            if final_job is not None:
+                self._run_finish(final_job)
+            elif labels is not None:
+                self._run_round(labels)
+
+    def _run_finish(self, job: Callable[[Progress], Outcome]) -> None:
+        def settle(state: Finish) -> None:
+            with self._changed:
+                if self._final_job is job:
+                    self.finish, self._final_job = state, job if state.activity else None
+
+        def report(stage: str, done: float, total: float | None) -> None:
+            settle(Finish(Activity(stage, done / total if total else None)))
+
+        try:
+            settle(Finish(outcome=self._worker.run(job, report, lambda: self._final_job is job)))
+        except StoppedError:
+            pass
+        except Exception as error:
+            settle(Finish(problem=_explained(error)))
+
+    def _run_round(self, labels: Labels) -> None:
+        try:
+            self._learn(labels)
+        except StoppedError:
+            return
+        except Exception as error:
+            self.problem = _explained(error)
+        self._learned = labels
+
+    def _learn(self, labels: Labels) -> None:
+        """First what the next picture needs, then what can give way to a newer label."""
+
+        def current() -> bool:
+            return self._labels is labels
+
+        if not labels.images:
+            self.draft, self.queue, self.suspects, self.problem = None, [], None, None
+            if self._learned is None:
+                locator, picture = self._run("Warming up", jobs.rehearse)
+                locator.look(read_image(picture, colour=locator.colour)).best()
+            return
+        count, options = len(labels), self._options
+        if self.draft is None and count == 1:
+            options = replace(options, effort=min(options.effort, _FIRST_EFFORT))
+        draft = self.draft = self._run("Learning", partial(jobs.draft, labels, options))
+        self.problem = None
+        self.curve = {n: error for n, error in self.curve.items() if n < count}
+        self._plot(count, draft)
+
+        width, height = labels.images[-1].size or (1000, 1000)
+        quick = min(max(round(_QUICK_PIXELS / (width * height)), _QUICK_POOL[0]), _QUICK_POOL[1])
+        self._rank(draft, labels, self._pool(quick, turn=count), lambda: True)
+
+        if self._audit and count >= _AUDITED_FROM:
+            overdue = count >= _OVERDUE * self._audited
+            job = partial(jobs.check, labels, self._options)
+            found = self._run("Checking the labels", job, lambda: overdue or current())
+            self.suspects = [(one, revision_of(labels.images[one.index])) for one in found]
+            self._audited = count
+        # Labels that came from a file have no history, so the curve is filled in backwards.
+        while (count := count // 2) >= _CURVE_FROM and min(self.curve, default=0) > count + 1:
+            fewer = partial(jobs.draft, labels.labelled(count), self._options)
+            self._plot(count, self._run("Measuring the error", fewer, current))
+        if len(self._catalogue) > quick:
+            self._rank(draft, labels, self._pool(POOL, turn=0), current)
+
+    def _plot(self, count: int, draft: jobs.Draft) -> None:
+        if (error := draft.locator.summary.heldout_error) is not None:
+            self.curve = self.curve | {count: error}
+            self._on_curve(self.curve)
+
+    def _pool(self, most: int, turn: int) -> list[ImageSource]:
+        """Up to ``most`` evenly spaced pictures, other ones at each ``turn``."""
+        step = math.ceil(len(self._catalogue) / most)
+        numbers = range(int(turn * 0.618 % 1 * step), len(self._catalogue), step)
+        return [self._catalogue[number] for number in numbers if number not in self._unwanted]
+
+    def _rank(
+        self, draft: jobs.Draft, labels: Labels, pool: list[ImageSource], wanted: Callable[[], bool]
+    ) -> None:
+        # Pictures that cannot be read are reported when their turn comes.
+        with suppress(InputError):
+            job = partial(jobs.rank, draft.locator, pool, labels)
+            chosen = self._run("Choosing what to label next", job, wanted) if pool else []
+            self.queue = [n for n in map(self._catalogue.number, chosen) if n is not None]
+
+    def _run(
+        self,
+        title: str,
+        job: Callable[[Progress], Result],
+        wanted: Callable[[], bool] = lambda: True,
+    ) -> Result:
+        def still_wanted() -> bool:
+            return self._final_job is None and wanted()
+
+        def report(stage: str, done: float, total: float | None) -> None:
+            self.activity = Activity(title, done / total if total else None)
+
+        if not still_wanted():
+            raise StoppedError
+        self.activity = Activity(title)
+        return self._worker.run(job, report, still_wanted)
+
+
+def _explained(error: Exception) -> str:
+    """A fault in learning must not end the labelling."""
+    if isinstance(error, InputError):
+        return str(error)
+    log.error("Learning failed: %s", error)
+    return "Learning failed through a fault in partwise; see the terminal. The labels are safe."

@@ -1,0 +1,123 @@
+"""What the page and the server say to each other."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, FiniteFloat
+
+from partwise.data.labels import Instance
+from partwise.formats import WRITABLE_FORMATS
+from partwise.formats.registry import FORMATS
+from partwise.tasks.labelling import Session
+from partwise.tasks.labelling.sheet import TILE
+
+Point = tuple[FiniteFloat, FiniteFloat]
+Content = dict[str, Any]
+
+_SHOWN = 50
+_TITLES = {"table": "Table, a row per object", "long-table": "Table, a row per point"}
+
+
+class Object(BaseModel):
+    xy: list[Point | None]
+    visible: list[bool]
+    box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat] | None = None
+    identity: str | None = None
+
+    def as_instance(self) -> Instance:
+        xy = np.array([point or (np.nan, np.nan) for point in self.xy]).reshape(-1, 2)
+        return Instance(xy, np.array(self.visible, bool), self.box, self.identity)
+
+
+class Naming(BaseModel):
+    text: str
+    replacing: list[str]
+
+
+class Asking(BaseModel):
+    pin: dict[str, Point] = {}
+    hidden: list[str] = []
+    others: list[Object] = []
+
+
+class Accepting(BaseModel):
+    objects: list[Object]
+    revision: str
+    names: list[str]
+
+
+class Removing(BaseModel):
+    revision: str
+
+
+class Finishing(BaseModel):
+    format: str
+    smooth: bool = False
+
+
+def object_content(instance: Instance) -> Content:
+    xy = zip(instance.xy.tolist(), instance.located, strict=True)
+    confidence = instance.confidence
+    return {
+        "xy": [point if located else None for point, located in xy],
+        "visible": instance.visible.tolist(),
+        "confidence": None if confidence is None else np.nan_to_num(confidence).tolist(),
+        "box": instance.box,
+        "identity": instance.identity,
+    }
+
+
+def setup_content(session: Session) -> Content:
+    """What stays the same while the server runs."""
+    return {
+        "pictures": len(session.pictures),
+        "video": any(clip.video for clip in session.pictures.clips),
+        "results": str(session.results.absolute()),
+        "formats": {name: _TITLES.get(name, FORMATS[name].title) for name in WRITABLE_FORMATS},
+        "tile": TILE,
+    }
+
+
+def picture_content(session: Session, number: int) -> Content:
+    sheet, (objects, revision) = session.sheet(number), session.label(number)
+    guess = None if objects else session.predict(number)
+    return {
+        "number": number,
+        "title": session.title(number),
+        "names": session.skeleton.names,
+        "size": sheet.size,
+        "levels": sheet.levels,
+        "objects": list(map(object_content, objects)),
+        "revision": revision,
+        "guess": guess and object_content(guess),
+    }
+
+
+def status_content(session: Session, showing: int | None) -> Content:
+    status, finish = session.status(), None
+    if outcome := status.finish.outcome:
+        files = [str(path.relative_to(session.results)) for path in outcome.files]
+        finish = {"files": files, "pictures": outcome.pictures, "skipped": outcome.skipped[:_SHOWN]}
+    suspects = status.suspects and [
+        {"number": number, "title": session.title(number), "reason": one.reason, "parts": one.parts}
+        for number, one in status.suspects[:_SHOWN]
+    ]
+    return {
+        "names": session.skeleton.names,
+        "edges": [(int(start), int(end)) for start, end in session.skeleton.edges],
+        "labelled": status.labelled,
+        "skipped": status.skipped,
+        "upcoming": session.upcoming(showing),
+        "learnedFrom": status.learned_from,
+        "activity": status.activity and asdict(status.activity),
+        "problem": status.problem,
+        "leftOut": session.problems[-_SHOWN:],
+        "curve": status.curve,
+        "suspects": suspects,
+        "finish": {
+            "activity": status.finish.activity and asdict(status.finish.activity),
+            "problem": status.finish.problem,
+            "outcome": finish,
+        },
+    }
