@@ -53,7 +53,8 @@ class StillFile:
         # Given a path instead, Pillow maps an uncompressed TIFF and scrambles it if it is rotated.
         with self._reporting(), ExitStack() as opening:
             file = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
-            self._image = Image.open(opening.enter_context(file), formats=_FORMATS)
+            opening.push(file)
+            self._image = Image.open(file, formats=_FORMATS)
             self.close = opening.pop_all().close
 
     def page_count(self) -> int:
