@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -101,29 +102,37 @@ class Experiments:
         evaluation = pw.evaluate(model, labels)
         return evaluation, (time.process_time() - start) / len(labels)
 
-    def tables(self) -> None:
-        """Tables 1 to 3. Times are CPU seconds: of training, and for each test image."""
-        for name, table in TABLES.items():
-            extras = "columns", "all points", "mean, px", "objective", "train, s", "image, s"
-            header(f"{name}: {table.recipe}, {table.measure}", "", *table.columns, *extras)
+    def table(self, name: str) -> None:
+        """One of Tables 1 to 3. Times are CPU seconds: of training, and for each test image."""
+        table = TABLES[name]
+        extras = "columns", "all points", "mean, px", "objective", "train, s", "image, s"
+        header(f"{name}: {table.recipe}, {table.measure}", "", *table.columns, *extras)
+        for learner in ("generative", "conditional"):
+            published = getattr(table, learner)
+            row(f"paper, {learner}", *published, float(np.mean(published)), *[""] * 5)
+        for estimate in ("best", "mean"):
             for learner in ("generative", "conditional"):
-                published = getattr(table, learner)
-                row(f"paper, {learner}", *published, float(np.mean(published)), *[""] * 5)
-            for estimate in ("best", "mean"):
-                for learner in ("generative", "conditional"):
-                    model, seconds = self.trained(name, learner=learner)
-                    evaluation, each = self.tested(name, reading(model, estimate))
-                    errors, names = by_point(evaluation, table.measure), model.skeleton.names
-                    cells = [errors[[n.endswith(c) for n in names]].mean() for c in table.columns]
-                    means = np.mean(cells), errors.mean(), evaluation["mean"]
-                    row(
-                        f"{learner}, {estimate}",
-                        *cells,
-                        *means,
-                        model.summary.objective,
-                        seconds,
-                        each,
-                    )
+                model, seconds = self.trained(name, learner=learner)
+                evaluation, each = self.tested(name, reading(model, estimate))
+                errors, names = by_point(evaluation, table.measure), model.skeleton.names
+                cells = [errors[[n.endswith(c) for n in names]].mean() for c in table.columns]
+                means = np.mean(cells), errors.mean(), evaluation["mean"]
+                row(
+                    f"{learner}, {estimate}",
+                    *cells,
+                    *means,
+                    model.summary.objective,
+                    seconds,
+                    each,
+                )
+
+    def unshrunk(self) -> None:
+        """The generative templates of equation (10) as printed, with no shrinkage."""
+        header("Equation (10) as printed", "set", "trimmed200")
+        with mock.patch("partwise.recipes.patches._SHRINKAGE", 0.0):
+            labels = self.data / "motorbikes" / "train.json"
+            model = pw.train(labels, recipe="patches", learner="generative")
+        row("motorbikes", self.tested("motorbikes", model)[0]["trimmed200"])
 
     def springs(self) -> None:
         """What conditional training does to the springs, which the paper finds it widens."""
@@ -187,7 +196,7 @@ class Experiments:
 
 
 def main() -> None:
-    sections = ["tables", "springs", "detection", "caricature", "variants", "stars"]
+    sections = [*TABLES, "unshrunk", "springs", "detection", "caricature", "variants", "stars"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
@@ -197,7 +206,10 @@ def main() -> None:
         parser.error(f"there is no section {unknown.pop()}")
     experiments = Experiments(arguments.data, arguments.models)
     for section in arguments.sections:
-        getattr(experiments, section)()
+        if section in TABLES:
+            experiments.table(section)
+        else:
+            getattr(experiments, section)()
 
 
 if __name__ == "__main__":

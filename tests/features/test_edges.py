@@ -18,19 +18,22 @@ def test_an_edge_of_either_sign_falls_in_its_own_plane(degrees):
     assert counts[degrees // 45 % 4] == counts.sum() > 50
 
 
-def test_a_patch_is_dilated_edges_soft_binned_over_50_pixels():
+@pytest.mark.parametrize("stride", [2, 4])
+def test_a_patch_is_dilated_edges_soft_binned_over_50_pixels(stride):
     pixels = np.kron(np.random.default_rng(0).integers(256, size=(10, 10)), np.ones((8, 8)))
     pixels = pixels.astype(np.uint8)
     y, x = np.mgrid[:80, :80]
     dilated = np.zeros((80, 80, 4), bool)
     for row, column, plane in np.argwhere(oriented_edges(pixels)):
         dilated[..., plane] |= np.hypot(y - row, x - column) <= 2.5
-    centres = 41.5 + 4 * np.arange(-5, 6)
+    centres = 40 + (stride - 1) / 2 + 4 * np.arange(-5, 6)
     tents = np.maximum(1 - abs(np.arange(80) - centres[:, None]) / 5, 0) / 5
     assert tents.any(axis=0).sum() == 50
 
-    (level,), (cells,) = EdgePatches().levels, EdgePatches().extract(pixels)
-    (patch,) = gather(cells, np.array([10 * 20 + 10]), level.taps, level.dilation)
+    (level,), (cells,) = EdgePatches(stride).levels, EdgePatches(stride).extract(pixels)
+    (patch,) = gather(
+        cells, np.array([40 // stride * (80 // stride + 1)]), level.taps, level.dilation
+    )
     assert patch.shape == (484,)
     assert_allclose(patch, np.einsum("iy,jx,yxp->ijp", tents, tents, dilated).ravel(), atol=1e-5)
 

@@ -66,7 +66,7 @@ def _integral(pixels: np.ndarray, margin: int) -> np.ndarray:
         upper, lower = pixels[2 * band], pixels[min(2 * band + 1, height - 1)]
         for channel in range(channels):
             above, line = sums[band, channel, margin + 1 :], sums[band + 1, channel, margin + 1 :]
-            running = 0
+            running = np.int64(0)
             for x in range(width):
                 running += np.int64(upper[x, channel]) + np.int64(lower[x, channel]) - 256
                 line[x] = above[x] + running

@@ -11,7 +11,7 @@ from partwise.features.levels import Level
 PLANES = 4
 _BINS = 11
 #: Bins this far apart, each a tent this wide on either side, make a patch 50 pixels across.
-STRIDE, _TENT = 4, 5
+_SPACING, _TENT = 4, 5
 _DILATION_RADIUS = 2.5
 _BLUR = 1.0
 #: Canny's upper threshold is this quantile of the gradient, and its lower this share of that.
@@ -27,11 +27,18 @@ class EdgePatches:
 
     Neighbouring patches share their bins, so one map holds the patch at every location.
     Plane p holds edges whose gradient lies ``45 p`` degrees from x towards y, of either sign.
+
+    Attributes
+    ----------
+    stride
+        Pixels between the patches that are scored, 2 or 4. One template suits both.
     """
+
+    stride: int = 4
 
     @property
     def levels(self) -> tuple[Level, ...]:
-        return (Level(STRIDE, PLANES, _BINS),)
+        return (Level(self.stride, PLANES, _BINS, _SPACING // self.stride),)
 
     def extract(self, pixels: np.ndarray) -> list[np.ndarray]:
         disc = (np.hypot(*np.ogrid[-2:3, -2:3]) <= _DILATION_RADIUS).astype(np.uint8)
@@ -46,8 +53,8 @@ class EdgePatches:
             anchor=(_TENT - 1, _TENT - 1),
             borderType=cv2.BORDER_CONSTANT,
         )
-        first = STRIDE // 2 - 1
-        return [np.ascontiguousarray(binned[first::STRIDE, first::STRIDE])]
+        first = self.stride // 2 - 1
+        return [np.ascontiguousarray(binned[first :: self.stride, first :: self.stride])]
 
 
 def oriented_edges(pixels: np.ndarray) -> np.ndarray:

@@ -179,7 +179,7 @@ class Joint:
 
     def estimate(self, observed: np.ndarray) -> Estimate:
         """The labels' own spring, which the attributes already describe."""
-        bend = [] if self.bend is None else self.bend.weights
+        bend = np.zeros(0) if self.bend is None else self.bend.weights
         weights = np.array([0, 0, 1, 1, *[0] * self.full, *bend], float)
         lower = np.full(self.size, -np.inf)
         lower[2:4] = 1e-3

@@ -22,12 +22,12 @@ _MARGIN = ("solver", "step", "penalty", "gap", "budget", "negatives", "rivals")
 _USED_BY: dict[str, tuple[Recipe, ...]] = {
     "effort": ("auto",),
     "backbone": ("auto",),
-    "optimiser": ("patches", "limbs"),
+    "optimiser": ("auto", "patches", "limbs"),
     "covariance": ("patches", "limbs"),
     "structure": ("patches", "limbs"),
     "estimate": ("patches", "limbs"),
     "spread": ("patches", "limbs"),
-    "mirror": ("limbs", "rectangles"),
+    "mirror": ("auto", "limbs", "rectangles"),
     **dict.fromkeys(_MARGIN, ("patches", "limbs", "rectangles")),
     **dict.fromkeys(("candidates", "pairs", "kernel", "skin", "skin_masks"), ("rectangles",)),
 }

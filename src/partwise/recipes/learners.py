@@ -16,7 +16,7 @@ from partwise.model.parts import PartModel
 from partwise.model.summary import Summary
 from partwise.model.terms import Scene
 from partwise.recipes import margin
-from partwise.recipes.options import Learner, Options
+from partwise.recipes.options import Learner, Options, Rivals
 
 
 class Schedule(NamedTuple):
@@ -29,8 +29,8 @@ class Schedule(NamedTuple):
     ridge, steps
         For ``conditional``: the penalty on the mean loss, and the most L-BFGS steps. The two-stage
         ascent takes that many steps in each stage, of the fixed sizes ``rates``.
-    penalty
-        For ``margin``: the objective's C.
+    penalty, rivals
+        For ``margin``: the objective's C, and the labelled images' poses that are negatives.
     """
 
     learner: Learner = "conditional"
@@ -38,6 +38,7 @@ class Schedule(NamedTuple):
     steps: int = 40
     rates: tuple[float, float] = (0.1, 0.02)
     penalty: float = 0.003
+    rivals: Rivals = "all-wrong"
 
 
 class Learned(NamedTuple):
@@ -98,9 +99,8 @@ def learn(
             progress=progress,
         )
         return Learned(model, learner, objective)
-    problem = margin.pose_problem(
-        model, examples, backgrounds, options, schedule.penalty, coordinates
-    )
+    penalty, rivals = options.penalty or schedule.penalty, options.rivals or schedule.rivals
+    problem = margin.pose_problem(model, examples, backgrounds, penalty, rivals, coordinates)
     proof = margin.solve(problem, options, progress)
     model = margin.as_log_odds(problem.model_at(proof.weights), examples, mapper)
     return Learned(model, learner, proof.primal, proof.gap, *margin.verdict(proof, options))

@@ -50,7 +50,7 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
     design = partial(Limbs, sticks, twins, options)
     recipe = Recipe(design, _SCHEDULE, _SIZE, uses_colour=True, estimate="mean", leans=True)
     return fit_single_pass(
-        recipe, labels, options, mapper, progress, lambda some: sticks.labelled(some).all()
+        recipe, labels, options, mapper, progress, lambda some: all(sticks.labelled(some))
     )
 
 

@@ -1,6 +1,7 @@
 """Ramanan and Sminchisescu's 2D model: an edge template on each point, joined by springs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ from partwise.data.labels import Labels
 from partwise.data.progress import Progress
 from partwise.data.workers import Mapper
 from partwise.evaluation.calibrate import Labelled
-from partwise.features.edges import STRIDE, EdgePatches
+from partwise.features.edges import EdgePatches
 from partwise.inference.tree import Tree
 from partwise.learning.examples import Example
 from partwise.learning.structure import offset_costs
@@ -27,6 +28,8 @@ from partwise.recipes.single_pass import Recipe, example, fit_single_pass, offse
 
 #: The points' span in view pixels.
 _SIZE = 120.0
+#: Pixels between positions in training. Searches use half of it, at four times the cost.
+_STRIDE = 4
 _SHRINKAGE = 1.0
 #: A few dozen images cannot fix 484 weights a part, so jittered copies bring them up to this many.
 _VIEWS = 300
@@ -37,8 +40,13 @@ _REACH = 6.0
 
 def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) -> Locator:
     design = partial(Patches, labels.skeleton.names, options)
-    recipe = Recipe(design, _SCHEDULE, _SIZE, uses_colour=False)
+    recipe = Recipe(design, _SCHEDULE, _SIZE, uses_colour=False, for_search=_finer)
     return fit_single_pass(recipe, labels, options, mapper, progress)
+
+
+def _finer(model: PartModel) -> PartModel:
+    assert isinstance(model.appearance, Templates)
+    return replace(model, appearance=replace(model.appearance, features=EdgePatches(_STRIDE // 2)))
 
 
 class Patches:
@@ -47,12 +55,14 @@ class Patches:
     def __init__(self, names: Sequence[str], options: Options, images: Sequence[Labelled]) -> None:
         count = len(names)
         self.names = names
-        self._templates = Templates(EdgePatches(), (1,) * count, (False,) * count, _SHRINKAGE)
+        self._templates = Templates(
+            EdgePatches(_STRIDE), (1,) * count, (False,) * count, _SHRINKAGE
+        )
         rulers = np.transpose(np.triu_indices(count, 1))
         rulers = rulers[:: len(rulers) // 5000 + 1]
         self.shots = take_shots(images, rulers, _SIZE, self._templates.multiple)
         self.choices = [f"Objects are seen {self.shots.size:.0f} pixels across."]
-        self._least = self.shots.least_spread(options.spread, STRIDE)
+        self._least = self.shots.least_spread(options.spread, _STRIDE)
         self.shots = self.shots.padded(_VIEWS, options.seed)
         self._full = options.covariance == "full"
 
@@ -79,7 +89,7 @@ class Patches:
         if not self._full:
             return Springs(rest[None], np.sqrt(np.diag(covariance))[None], np.zeros((1, 1)))
         # Each end of a label is shared among the cells around it.
-        corners = 2 * STRIDE * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+        corners = 2 * _STRIDE * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
         return Joint(rest, covariance, _REACH).covering((offsets[:, None] + corners).reshape(-1, 2))
 
     def _example(self, shot: Shot) -> Example:

@@ -70,6 +70,8 @@ class Recipe(NamedTuple):
         How points are read if the user does not say.
     leans
         Whether to learn how far to favour each level of the pyramid.
+    for_search
+        Turns the model that was trained into the one that searches images.
     """
 
     design: Callable[[Sequence[Labelled]], Design]
@@ -78,6 +80,7 @@ class Recipe(NamedTuple):
     uses_colour: bool
     estimate: PointEstimate = "best"
     leans: bool = False
+    for_search: Callable[[PartModel], PartModel] = lambda model: model
 
 
 def fit_single_pass(
@@ -109,7 +112,7 @@ def fit_single_pass(
         locator = Locator(
             labels.skeleton,
             colour,
-            replace(stage, model=learned.model),
+            replace(stage, model=recipe.for_search(learned.model)),
             design.shots.pyramid,
             estimator=options.estimate or recipe.estimate,
             summary=learned.summary([*design.choices, choice]),

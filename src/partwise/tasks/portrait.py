@@ -21,7 +21,8 @@ def draw_model(locator: Locator) -> Figure:
     figure.suptitle(
         f"{locator.skeleton.category}: {summary.recipe}, {summary.learner}", parse_math=False
     )
-    left, right = figure.subfigures(1, 2)
+    halves = figure.add_gridspec(1, 2)
+    left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     draw_rest_pose(left.subplots(), body)
     left.suptitle(
         "Rest pose, in the model's own pixels. Springs at one standard deviation: solid as\n"
@@ -67,7 +68,7 @@ def draw_rest_pose(ax: Axes, body: Anatomy) -> None:
             ax.annotate(
                 part.name, middle, (4, 4), textcoords="offset points", size=7, parse_math=False
             )
-    ax.scatter(*body.xy.T, s=10, color="black", zorder=3)
+    ax.scatter(body.xy[:, 0], body.xy[:, 1], s=10, color="black", zorder=3)
     ax.set_aspect("equal")
     ax.yaxis.set_inverted(True)
 
