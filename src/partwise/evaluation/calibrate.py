@@ -1,6 +1,6 @@
 """Measuring a locator on held-out images, and fitting its confidence to what happened."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -46,7 +46,7 @@ class Trial:
         return np.linalg.norm(self.path - self.truth.xy, axis=2)
 
 
-def run_trials(locator: Locator, images: Sequence[Labelled], mapper: Mapper = map) -> list[Trial]:
+def run_trials(locator: Locator, images: Iterable[Labelled], mapper: Mapper = map) -> list[Trial]:
     return [trial for some in mapper(partial(_try_image, locator), images) for trial in some]
 
 
@@ -121,7 +121,9 @@ def _fit_calibration(trials: Sequence[Trial], missing_is_hidden: bool) -> Calibr
     squares = (misses * np.linalg.solve(moments, misses[..., None])[..., 0]).sum(axis=1)
     inflation = np.median(np.r_[squares, _MEDIAN_CHI_SQUARE]) / _MEDIAN_CHI_SQUARE
 
-    threshold, softness = _fit_presence(trials)
+    threshold, softness = fit_presence(
+        np.array([trial.score for trial in trials]), [trial.rival_score for trial in trials]
+    )
     return Calibration(
         fitted[:-points],
         fitted[-points:],
@@ -132,16 +134,18 @@ def _fit_calibration(trials: Sequence[Trial], missing_is_hidden: bool) -> Calibr
     )
 
 
-def _fit_presence(trials: Sequence[Trial]) -> tuple[float | None, float]:
-    """A threshold between the objects' scores and those of the best things that are not objects."""
-    rivals = np.array([trial.rival_score for trial in trials])
-    rivals = rivals[np.isfinite(rivals)]
-    if not len(rivals):
+def fit_presence(scores: np.ndarray, *others: Sequence[float]) -> tuple[float | None, float]:
+    """A `Calibration`'s threshold and softness, between objects' scores and those of other things.
+
+    Of several kinds of other thing, the one that typically scores highest counts.
+    """
+    kinds = [finite for kind in others if (finite := [s for s in kind if np.isfinite(s)])]
+    if not kinds:
         return None, 1.0
-    scores = np.array([trial.score for trial in trials])
-    typical, rival = np.median(scores), np.median(rivals)
-    threshold = min((typical + rival) / 2, np.quantile(scores, 0.05) - 0.1 * abs(typical - rival))
-    return float(threshold), float(max(typical - threshold, 1e-3) / 10)
+    typical, rival = np.median(scores), max(np.median(kind) for kind in kinds)
+    gap = max(typical - rival, 1e-3)
+    threshold = min(typical - gap / 2, np.quantile(scores, 0.05) - gap / 10)
+    return float(threshold), float((typical - threshold) / 10)
 
 
 def _logistic(

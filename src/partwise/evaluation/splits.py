@@ -76,11 +76,19 @@ def folds(numbers: np.ndarray, count: int, rng: np.random.Generator) -> list[np.
     return [np.sort(fold) for fold in filled]
 
 
-def hold_out(labels: Labels, numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The indices of about a fifth of the images; none if the rest could not teach every point."""
+def held_out_folds(
+    labels: Labels, numbers: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Folds of about a fifth of the images, but for those whose rest cannot teach every point."""
     located = np.array([np.any([o.located for o in image.objects], axis=0) for image in labels])
+    usable = []
     for fold in sorted(folds(numbers, 5, rng), key=lambda fold: abs(len(fold) - len(labels) / 5)):
         rest = np.delete(located, fold, axis=0)
         if len(rest) >= max(len(fold), 2) and rest.any(axis=0).all():
-            return fold
-    return np.zeros(0, int)
+            usable.append(fold)
+    return usable
+
+
+def hold_out(labels: Labels, numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The first of `held_out_folds`, or no images."""
+    return next(iter(held_out_folds(labels, numbers, rng)), np.zeros(0, int))

@@ -28,30 +28,39 @@ class Gradients:
     ----------
     noise
         The gradient, in grey levels across two pixels, below which contrast is not amplified.
+    smoothed
+        Coarser cells also hold the gradients of a smaller copy of the picture, which show shading
+        rather than texture.
     """
 
     stride: int = 4
     taps: tuple[int, ...] = (3, 3, 3)
-    dilations: tuple[int, ...] = (1, 2, 2)
+    dilations: tuple[int, ...] = (1, 1, 1)
     noise: float = 2.0
+    smoothed: bool = False
 
     @property
     def levels(self) -> tuple[Level, ...]:
+        coarse = 2 * CHANNELS if self.smoothed else CHANNELS
         return tuple(
-            Level(self.stride << octave, CHANNELS, taps, dilation)
+            Level(self.stride << octave, coarse if octave else CHANNELS, taps, dilation)
             for octave, (taps, dilation) in enumerate(zip(self.taps, self.dilations, strict=True))
         )
 
     def extract(self, pixels: np.ndarray) -> list[np.ndarray]:
-        planes = (
-            pixels[:, :, None] if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)
-        )
-        sums = _pool_pixels(planes, self.stride)
-        maps = [_normalise(sums, f32(self.noise))]
+        planes = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)
+        sums, noise = self._pool(planes), f32(self.noise)
+        maps = [_normalise(sums, noise)]
         for _ in self.taps[1:]:
             sums = _halve(sums)
-            maps.append(_normalise(sums, f32(self.noise)))
+            maps.append(_normalise(sums, noise))
+            if self.smoothed:
+                planes = cv2.resize(planes, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+                maps[-1] = np.concatenate([maps[-1], _normalise(self._pool(planes), noise)], axis=2)
         return maps
+
+    def _pool(self, planes: np.ndarray) -> np.ndarray:
+        return _pool_pixels(planes.reshape(*planes.shape[:2], -1), self.stride)
 
 
 @kernel

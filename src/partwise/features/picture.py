@@ -15,24 +15,36 @@ class Picture:
     def __init__(self, pixels: np.ndarray) -> None:
         self.size = pixels.shape[1], pixels.shape[0]
         self._halvings = {0: pixels}
+        #: Where each copy that was cut down starts, in image pixels.
+        self._corners: dict[int, np.ndarray] = {}
 
     def draw(self, view: View) -> np.ndarray:
         """The view's pixels. Beyond the image, its border is repeated."""
         level = self._level(view.zoom)
-        while level not in self._halvings:
-            coarsest = max(self._halvings)
-            self._halvings[coarsest + 1] = cv2.pyrDown(self._halvings[coarsest])
+        pixels, shift = self._halving(level), view.shift
+        if level in self._corners:
+            shift = shift + view.linear @ self._corners[level]
         # Pixel i of a halved copy is centred on pixel 2i of the one before.
-        matrix = np.column_stack([view.linear * 2**level, view.shift])
-        return cv2.warpAffine(
-            self._halvings[level], matrix, view.size, borderMode=cv2.BORDER_REPLICATE
-        )
+        matrix = np.column_stack([view.linear * 2**level, shift])
+        return cv2.warpAffine(pixels, matrix, view.size, borderMode=cv2.BORDER_REPLICATE)
 
-    def forget_detail(self, zoom: float) -> None:
-        """Free the copies that are sharper than views of up to ``zoom`` need."""
-        self.draw(View(np.eye(2) * zoom, np.zeros(2), (1, 1)))
-        level = self._level(zoom)
-        self._halvings = {key: copy for key, copy in self._halvings.items() if key >= level}
+    def forget_detail(
+        self, zoom: float, box: np.ndarray | None = None, box_zoom: float = 0.0
+    ) -> None:
+        """Free what is sharper than views of up to ``zoom`` need.
+
+        Between the two corners of ``box``, keep enough for views of up to ``box_zoom``.
+        """
+        whole = self._level(zoom)
+        self._halving(whole)
+        kept = {level: copy for level, copy in self._halvings.items() if level >= whole}
+        for level in () if box is None else range(self._level(box_zoom), whole):
+            copy = self._halvings[level]
+            last = np.array(copy.shape[1::-1]) - 1
+            (left, top), (right, bottom) = np.clip(np.divide(box, 2**level), 0, last).astype(int)
+            kept[level] = copy[top : bottom + 1, left : right + 1].copy()
+            self._corners[level] = np.array([left, top]) * 2.0**level
+        self._halvings = kept
 
     @property
     def nbytes(self) -> int:
@@ -41,3 +53,11 @@ class Picture:
     def _level(self, zoom: float) -> int:
         """The coarsest copy that the view enlarges by at most a fifth."""
         return max(int(np.log2(1.2 / zoom)), min(self._halvings))
+
+    def _halving(self, level: int) -> np.ndarray:
+        if level not in self._halvings:
+            # Replaced, not changed, because other threads may be reading it.
+            halved = cv2.pyrDown(self._halving(level - 1))
+            self._halvings = {**self._halvings, level: halved}
+            return halved
+        return self._halvings[level]

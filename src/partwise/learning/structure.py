@@ -7,6 +7,9 @@ import numpy as np
 from partwise.data.errors import InputError
 from partwise.inference.tree import Tree
 
+#: Charged on every edge of a part that is never labelled, which makes rare parts leaves.
+_ABSENCE_COST = 12.0
+
 
 def offset_costs(xy: np.ndarray, floor: float) -> np.ndarray:
     """``log det`` of each pair's diagonal offset covariance, from ``(poses, parts, 2)`` with NaNs.
@@ -24,7 +27,9 @@ def offset_costs(xy: np.ndarray, floor: float) -> np.ndarray:
         variances.append(np.maximum(second - mean**2, 0))
     loosest = np.max(variances, axis=(1, 2), keepdims=True)
     doubt = (1 - counts / len(xy)) / (counts + 1)
-    return np.log((1 - doubt) * variances + doubt * loosest + floor**2).sum(axis=0)
+    absent = _ABSENCE_COST * (1 - known.mean(axis=0))
+    rigidity = np.log((1 - doubt) * variances + doubt * loosest + floor**2).sum(axis=0)
+    return rigidity + absent + absent[:, None]
 
 
 def most_rigid_tree(costs: np.ndarray) -> Tree:

@@ -43,10 +43,7 @@ class Evidence(NamedTuple):
     def of(finding: Finding, image_size: tuple[int, int]) -> "Evidence":
         radius = TOLERANCE * object_size(finding.xy, image_size)
         visible, near, moments = finding.certainty(radius)
-        first = finding
-        while first.earlier is not None:
-            first = first.earlier
-        moved = np.nan_to_num(np.hypot(*(finding.xy - first.xy).T)) / radius
+        moved = np.nan_to_num(np.hypot(*(finding.xy - finding.first.xy).T)) / radius
         spread = np.sqrt(moments[:, 0, 0] + moments[:, 1, 1]) / radius
         cues = [np.ones(len(near)), logit(near), np.log(spread), np.log1p(moved)]
         return Evidence(visible, np.column_stack(cues), moments)

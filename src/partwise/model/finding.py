@@ -37,6 +37,11 @@ class Finding:
     score: float
     earlier: "Finding | None" = None
 
+    @property
+    def first(self) -> "Finding":
+        """The search's finding, which this one came from."""
+        return self if self.earlier is None else self.earlier.first
+
     @cached_property
     def clouds(self) -> list[Cloud | None]:
         if self.earlier is not None and self.earlier.sight is self.sight:

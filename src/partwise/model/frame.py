@@ -10,6 +10,9 @@ from partwise.data.compiled import kernel
 from partwise.data.stored import stored
 from partwise.data.transforms import View, similarity
 
+#: A spread so wide that it restrains nothing.
+FREE = 100.0
+
 
 class Placement(NamedTuple):
     """Where a frame lies in an image: its origin, pixels per unit, angle and handedness."""
@@ -36,17 +39,17 @@ class Frame:
     shape : (points, 2) array
     variances : (points,) array
         How far each point strays from ``shape``; the steadiest count most in aligning.
-    scaling, turning
-        The share, from 0 to 1, of an object's apparent size and angle that is taken as real.
-        The rest is put down to its parts moving.
+    size_spread, angle_spread
+        How much the log size and the angle really vary. An apparent change is believed only as
+        far as it stands out from the misfit, since moving parts also turn and stretch the fit.
     twins
         For an object that faces either way, the point that each becomes in a mirror.
     """
 
     shape: np.ndarray
     variances: np.ndarray
-    scaling: float = 1.0
-    turning: float = 1.0
+    size_spread: float = FREE
+    angle_spread: float = FREE
     twins: tuple[int, ...] = ()
 
     @cached_property
@@ -58,7 +61,7 @@ class Frame:
         if mirrored:
             xy = xy[list(self.twins)] * [-1, 1]
         x, y, size, angle = _align(
-            xy, self.shape, self._weights, expected_size, self.scaling, self.turning
+            xy, self.shape, self._weights, expected_size, self.size_spread, self.angle_spread
         )
         if mirrored:
             x, angle = -x, -angle
@@ -70,13 +73,28 @@ class Frame:
 
 
 @kernel
+def _misfit(xy: np.ndarray, shape: np.ndarray) -> float:
+    """The share of the points' variance that no similarity of the shape explains."""
+    count, seen_sum, model_sum, cross, seen_power, model_power = 0, 0j, 0j, 0j, 0.0, 0.0
+    for k in range(len(xy)):
+        if not np.isnan(xy[k, 0]):
+            seen, model = complex(xy[k, 0], xy[k, 1]), complex(shape[k, 0], shape[k, 1])
+            count, seen_sum, model_sum = count + 1, seen_sum + seen, model_sum + model
+            cross += seen * model.conjugate()
+            seen_power, model_power = seen_power + abs(seen) ** 2, model_power + abs(model) ** 2
+    shared = abs(count * cross - seen_sum * model_sum.conjugate()) ** 2
+    powers = (count * seen_power - abs(seen_sum) ** 2) * (count * model_power - abs(model_sum) ** 2)
+    return max(1 - shared / powers, 0.0)
+
+
+@kernel
 def _align(
     xy: np.ndarray,
     shape: np.ndarray,
     weights: np.ndarray,
     expected_size: float,
-    scaling: float,
-    turning: float,
+    size_spread: float,
+    angle_spread: float,
 ) -> tuple[float, float, float, float]:
     trust = weights.copy()
     centre, size, angle = 0j, expected_size, 0.0
@@ -99,8 +117,11 @@ def _align(
         if min(extent / expected_size**2, model_extent) > 1e-6 * total:
             # The ratio of extents, unlike least squares, does not shrink for an unusual pose.
             apparent = np.sqrt(extent / model_extent)
-            size = expected_size * (apparent / expected_size) ** scaling
-            angle = turning * np.arctan2(turn.imag, turn.real)
+            doubt = _misfit(xy, shape) / 4
+            belief = size_spread**2 / (size_spread**2 + doubt)
+            size = expected_size * (apparent / expected_size) ** belief
+            belief = angle_spread**2 / (angle_spread**2 + doubt)
+            angle = belief * np.arctan2(turn.imag, turn.real)
         factor = size * complex(np.cos(angle), np.sin(angle))
         centre = middle - factor * model_middle
         for k in range(len(xy)):

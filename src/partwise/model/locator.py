@@ -153,12 +153,12 @@ class Sighting:
     def _leader(
         self, sights: list[Sight], hints: Hints = NO_HINTS, decoded: bool = False
     ) -> Finding:
-        """The search's answer: one consistent pose if ``decoded`` or if passes follow."""
+        """The search's answer: from its marginals or, if ``decoded``, one consistent pose."""
         beliefs, sight = max(
             ((sight.beliefs(hints, soft=self._soft), sight) for sight in sights),
             key=lambda pair: pair[0].total,
         )
-        if not (decoded or self.locator.refiners):
+        if not decoded:
             return find(sight, hints, self.locator.estimator)
         xy = sight.points(beliefs.decode()[None])[0]
         return Finding(xy, sight, hints, beliefs.total / len(beliefs.tree))

@@ -67,7 +67,9 @@ class Templates:
         return int(np.lcm.reduce([level.stride for level, _ in self._spans]))
 
     def observe(self, pixels: np.ndarray) -> Scene:
-        maps = self.features.extract(pixels)
+        return self.scene(self.features.extract(pixels))
+
+    def scene(self, maps: Sequence[np.ndarray]) -> Scene:
         rows, columns, _ = maps[0].shape
         grids = (
             Grid(types, rows, columns, self.stride, hideable)

@@ -1,58 +1,26 @@
 """Jittered views of the labelled objects, each made from its number alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from partwise.data.transforms import View, similarity
-from partwise.features.picture import Picture
-from partwise.learning.examples import Example
 from partwise.model.closer import Window
 from partwise.model.frame import Placement
-from partwise.model.states import Grid
-from partwise.model.terms import Appearance
-from partwise.recipes.auto.layout import Layout
+from partwise.recipes.auto.distortions import clutter, patch_over, relit
+from partwise.recipes.auto.subjects import Subject
 from partwise.recipes.auto.tune import T
 
-
-@dataclass(frozen=True, eq=False)
-class Subject:
-    """One labelled object.
-
-    Attributes
-    ----------
-    xy : (points, 2) array
-        Image pixels, with a guess for each point that is not ``located``.
-    others : (objects, points, 2) array
-        The other labelled objects in the picture.
-    """
-
-    picture: Picture
-    placement: Placement
-    xy: np.ndarray
-    located: np.ndarray
-    hidden: np.ndarray
-    others: np.ndarray
-
-
-class Copy(NamedTuple):
-    """A view of a subject, and for each point in the view, which of the subject's it is."""
-
-    subject: Subject
-    view: View
-    order: np.ndarray
-
-    @property
-    def xy(self) -> np.ndarray:
-        return self.view.from_image(self.subject.xy[self.order])
+#: Room left around an object, as a share of its size, before other things may be drawn.
+CLEARANCE = 0.2
 
 
 @dataclass(frozen=True)
 class Jitter:
-    """Standard deviations of angle in radians, log size, log stretch, and shift in frame units."""
+    """Standard deviations of angle in radians, log size, log stretch, and shift in object sizes."""
 
     angle: float
     size: float
@@ -74,14 +42,36 @@ class SearchViews:
     jitter: Jitter
     any_angle: bool
 
-    def __call__(self, subject: Subject, placement: Placement, rng: np.random.Generator) -> View:
+    def view(self, subject: Subject, placement: Placement, rng: np.random.Generator) -> View:
         angle = rng.uniform(-np.pi, np.pi) if self.any_angle else 0
         upright = similarity(self.zoom / placement.size, angle, placement.mirrored)
         linear = self.jitter.matrix(rng) @ upright
         points = subject.xy[subject.located] @ linear.T
         room = np.array(self.size) - 1 - np.ptp(points, axis=0)
-        shift = room * rng.uniform(0.1, 0.9, 2) - points.min(axis=0)
-        return View(linear, shift, self.size)
+        return View(linear, room * rng.uniform(0.1, 0.9, 2) - points.min(axis=0), self.size)
+
+    def draw(self, subject: Subject, view: View, rng: np.random.Generator) -> np.ndarray:
+        """The view, with its widest empty side showing somewhere else, or clutter.
+
+        The search will meet the whole image, and pictures with no object, not just this corner.
+        """
+        pixels = subject.picture.draw(view)
+        points = view.from_image(subject.xy[subject.located])
+        low = points.min(axis=0) - 2 * CLEARANCE * self.zoom
+        high = points.max(axis=0) + 2 * CLEARANCE * self.zoom
+        (left, top), (right, bottom) = np.clip([low, high], 0, self.size).astype(int)
+        sides = pixels[:, :left], pixels[:, right:], pixels[:top], pixels[bottom:]
+        side, choice = max(sides, key=np.size), rng.random()
+        if side.size and choice < T("clutter", 0.25):
+            side[:] = clutter(side.shape, rng)
+        elif side.size and choice < T("elsewhere", 0.75):
+            size = side.shape[1], side.shape[0]
+            elsewhere = View.around(rng.uniform(0, subject.picture.size), view.linear, size)
+            objects = elsewhere.from_image(np.vstack([subject.xy, *subject.others]))
+            beyond = np.maximum(-objects, objects - size).max(axis=1)
+            if beyond.min() > 2 * CLEARANCE * self.zoom:
+                side[:] = subject.picture.draw(elsewhere)
+        return pixels
 
 
 @dataclass(frozen=True)
@@ -91,10 +81,40 @@ class AlignedViews:
     window: Window
     jitter: Jitter
 
-    def __call__(self, subject: Subject, placement: Placement, rng: np.random.Generator) -> View:
+    @property
+    def zoom(self) -> float:
+        return self.window.zoom
+
+    def view(self, subject: Subject, placement: Placement, rng: np.random.Generator) -> View:
         exact, matrix = self.window.view(placement), self.jitter.matrix(rng)
-        origin = self.window.origin + rng.normal(size=2) * self.jitter.shift * self.window.zoom
-        return View(matrix @ exact.linear, matrix @ (exact.shift - self.window.origin) + origin, exact.size)
+        origin = self.window.origin + rng.normal(size=2) * self.jitter.shift * self.zoom
+        shift = matrix @ (exact.shift - self.window.origin) + origin
+        return View(matrix @ exact.linear, shift, exact.size)
+
+    def draw(self, subject: Subject, view: View, rng: np.random.Generator) -> np.ndarray:
+        return subject.picture.draw(view)
+
+
+class Copy(NamedTuple):
+    """A view of a subject.
+
+    Attributes
+    ----------
+    order
+        For each point in the view, which of the subject's it is.
+    key
+        Equal for copies that show the same pixels.
+    """
+
+    subject: Subject
+    view: View
+    order: np.ndarray
+    key: tuple[int, int]
+    rng: np.random.Generator
+
+    @property
+    def xy(self) -> np.ndarray:
+        return self.view.from_image(self.subject.xy[self.order])
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,30 +123,33 @@ class Copies:
 
     Attributes
     ----------
-    reflect
-        Gives a subject's placement as seen in a mirror, if half the copies should be mirrored.
+    variants
+        How many different copies of a subject there are before they repeat; None for no repeats.
     """
 
     subjects: Sequence[Subject]
-    views: Callable[[Subject, Placement, np.random.Generator], View]
+    views: SearchViews | AlignedViews
     twins: tuple[int, ...]
-    reflect: Callable[[Subject], Placement] | None
     seed: int
+    variants: int | None = None
 
-    def copy(self, number: int) -> tuple[Copy, np.random.Generator]:
+    def copy(self, number: int) -> Copy:
         lap, position = divmod(number, len(self.subjects))
-        shuffled = np.random.default_rng([self.seed, lap]).permutation(len(self.subjects))
-        subject = self.subjects[shuffled[position]]
-        rng = np.random.default_rng([self.seed, lap, position + 1])
-        placement = subject.placement
-        if self.reflect and (lap + shuffled[position]) % 2:
-            placement = self.reflect(subject)
+        subject = self.subjects[_shuffled(self.seed, lap, len(self.subjects))[position]]
+        key = subject.number, lap % self.variants if self.variants else lap
+        rng = np.random.default_rng([self.seed, 1, *key])
+        placement = subject.reflection if subject.reflection and sum(key) % 2 else subject.placement
         order = np.array(self.twins) if placement.mirrored else np.arange(len(subject.xy))
-        return Copy(subject, self.views(subject, placement, rng), order), rng
+        return Copy(subject, self.views.view(subject, placement, rng), order, key, rng)
+
+    def pixels(self, copy: Copy) -> np.ndarray:
+        pixels = relit(self.views.draw(copy.subject, copy.view, copy.rng), copy.rng)
+        patch_over(pixels, 1.2 * CLEARANCE * self.views.zoom, copy.rng)
+        return pixels
 
     def points(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The view pixels of the first copies' points, which are located, and which hidden."""
-        copies = [self.copy(number)[0] for number in range(count)]
+        copies = [self.copy(number) for number in range(count)]
         return (
             np.array([copy.xy for copy in copies]),
             np.array([copy.subject.located[copy.order] for copy in copies]),
@@ -134,37 +157,6 @@ class Copies:
         )
 
 
-def relit(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The pixels under another exposure and tone curve."""
-    gamma, gain = np.exp(rng.normal(size=2) * [T("gamma", 0.2), 0.15])
-    curve = np.minimum(255 * gain * np.linspace(0, 1, 256) ** gamma + 0.5, 255)
-    return cv2.LUT(pixels, curve.astype(np.uint8))
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """Copies as a learner takes them."""
-
-    copies: Copies
-    layout: Layout
-    appearance: Appearance
-    #: Another object's parts are excluded within this many view pixels.
-    clearance: float
-
-    def __call__(self, number: int) -> Example:
-        copy, rng = self.copies.copy(number)
-        scene = self.appearance.observe(relit(copy.subject.picture.draw(copy.view), rng))
-        points = copy.order[self.layout.points]
-        xy, hidden = copy.xy[self.layout.points], copy.subject.hidden[points]
-        types = self.layout.types(xy, hidden)
-        marks, excluded = [], {}
-        for part, grid in enumerate(scene.states):
-            assert isinstance(grid, Grid)
-            located = copy.subject.located[points[part]]
-            marks.append(grid.around(xy[part], types[part]) if located else None)
-            if len(copy.subject.others):
-                theirs = copy.view.from_image(copy.subject.others[:, points[part]])
-                nearest = np.min([grid.squared_gaps(other) for other in theirs], axis=0)
-                barred = nearest < np.minimum(self.clearance**2, grid.squared_gaps(xy[part]) / 4)
-                excluded[part] = np.flatnonzero(np.broadcast_to(barred, grid.shape))
-        return Example(scene, marks, frozenset(np.flatnonzero(hidden).tolist()), excluded)
+@lru_cache(8)
+def _shuffled(seed: int, lap: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, lap]).permutation(count)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from partwise.features.levels import Features
 from partwise.inference.tree import Tree
 from partwise.model.parts import PartModel
 from partwise.model.springs import Places, Springs
@@ -29,7 +28,12 @@ class Layout:
     tree: Tree
     references: np.ndarray
     centres: list[np.ndarray]
-    hideable: np.ndarray
+    hideable: tuple[bool, ...]
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """Each part's number of types, its hidden one included."""
+        return tuple(len(c) + hides for c, hides in zip(self.centres, self.hideable, strict=True))
 
     def types(self, xy: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         """The ``(..., parts)`` types of parts at ``(..., parts, 2)`` view pixels."""
@@ -38,7 +42,7 @@ class Layout:
         padded = np.full((len(counts), counts.max(), 2), np.inf)
         padded[np.arange(counts.max()) < counts[:, None]] = np.concatenate(self.centres)
         nearest = ((offsets[..., None, :] - padded) ** 2).sum(axis=-1).argmin(axis=-1)
-        return np.where(hidden & self.hideable, counts, nearest)
+        return np.where(hidden & np.array(self.hideable), counts, nearest)
 
 
 def lay_out(
@@ -65,7 +69,7 @@ def lay_out(
         length = np.linalg.norm(offsets, axis=1).mean()
         wanted = T("typek", 7) * movement / (length + 2 * stride)
         centres.append(_clusters(offsets, int(np.clip(round(wanted), 1, most_types)), rng))
-    return Layout(points, tree, references, centres, hideable)
+    return Layout(points, tree, references, centres, tuple(hideable.tolist()))
 
 
 def _clusters(offsets: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -77,12 +81,11 @@ def _clusters(offsets: np.ndarray, count: int, rng: np.random.Generator) -> np.n
 
 
 def build_model(
-    layout: Layout, features: Features, xy: np.ndarray, hidden: np.ndarray, aligned: bool
+    layout: Layout, templates: Templates, xy: np.ndarray, hidden: np.ndarray, aligned: bool
 ) -> PartModel:
     """An unfitted model whose springs, and places if ``aligned``, describe the positions."""
     types = layout.types(xy, hidden)
-    counts = [len(c) + int(h) for c, h in zip(layout.centres, layout.hideable, strict=True)]
-    stride = features.levels[0].stride
+    counts, stride = layout.counts, templates.stride
     pairs: list[Springs | None] = [None] * len(counts)
     for parent, child in layout.tree.edges:
         together = np.full((counts[parent], counts[child]), T("odds", 0.02) * len(xy) / counts[parent] / counts[child])
@@ -94,7 +97,6 @@ def build_model(
     if aligned and T("places", 1):
         places = [_moments(xy[:, p], types[:, p], n, stride) for p, n in enumerate(counts)]
         priors.append(Places(*map(np.concatenate, zip(*places, strict=True))))
-    templates = Templates(features, tuple(counts), tuple(layout.hideable.tolist()), T("shrink", 0.3))
     return PartModel(layout.tree, templates, tuple(pairs), tuple(priors))
 
 
@@ -104,4 +106,4 @@ def _moments(
     """Each type's mean and spread, the spread drawn a little towards that of all types."""
     groups = [xy[types == kind] if (types == kind).any() else xy for kind in range(count)]
     variances = np.array([0.95 * group.var(axis=0) + 0.05 * xy.var(axis=0) for group in groups])
-    return np.array([group.mean(axis=0) for group in groups]), np.sqrt(variances + floor**2)
+    return np.array([group.mean(axis=0) for group in groups]), np.sqrt(variances * T("widen", 2) + floor**2)

@@ -1,102 +1,142 @@
-"""Setting up each tree pass: its resolution, views, parts and share of the work."""
+"""Training one tree pass to its plan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from partwise.data.progress import Progress
 from partwise.data.workers import Mapper
-from partwise.features.gradients import Gradients
-from partwise.features.levels import Features
-from partwise.inference.tree import Tree
+from partwise.features.dino import Dino
+from partwise.learning.examples import Example
 from partwise.learning.generative import estimate
-from partwise.learning.stochastic import Descent
-from partwise.learning.structure import most_rigid_tree, offset_costs
-from partwise.model.closer import Window
-from partwise.model.frame import Placement
+from partwise.learning.stochastic import fit_stochastic
+from partwise.learning.structure import given_tree, most_rigid_tree, offset_costs
 from partwise.model.stage import Stage
-from partwise.recipes.auto.copies import AlignedViews, Copies, Examples, Jitter, SearchViews, Subject
-from partwise.recipes.auto.layout import build_model, lay_out
+from partwise.model.states import Grid
+from partwise.model.templates import Templates
+from partwise.recipes.auto.copies import CLEARANCE, AlignedViews, Copies
+from partwise.recipes.auto.layout import Layout, build_model, lay_out
+from partwise.recipes.auto.plan import Plan
+from partwise.recipes.auto.subjects import Subject
 from partwise.recipes.auto.survey import Survey
-from partwise.recipes.auto.tune import T
+from partwise.recipes.learners import Learned, Schedule, learn
+from partwise.recipes.options import Options
 
-_SEARCH_POINTS = 20
-
-
-def search_views(survey: Survey, image_sizes: np.ndarray, multiple: int) -> SearchViews:
-    zoom = min(T("szoom", 28) * np.sqrt(min(len(survey.frame.shape), 12)), 1.5 * survey.size)
-    reach = np.quantile(np.ptp(survey.shapes, axis=1), 0.95, axis=0) * zoom
-    if survey.any_angle:
-        reach[:] = np.hypot(*reach)
-    whole = np.median(image_sizes, axis=0) * zoom / survey.size
-    size = np.maximum(np.minimum(whole, reach + T("margin", 110)), 1.2 * reach + 16)
-    jitter = Jitter(T("sang", 0.12), T("ssize", 0.13), 0.04)
-    return SearchViews(zoom, _rounded(size, multiple), jitter, survey.any_angle)
+_NETWORK_BATCH = 4
+#: Copies for the closed form, and for the learners that need all their examples at once.
+_FIXED_COPIES = 120
 
 
-def aligned_views(survey: Survey, multiple: int) -> AlignedViews:
-    low, high = np.quantile(survey.shapes.min(axis=1), 0.02, axis=0), np.quantile(survey.shapes.max(axis=1), 0.98, axis=0)
-    area = np.prod(high - low + 0.3)
-    zoom = min(T("azoom", 64) * np.sqrt(len(survey.frame.shape)), np.sqrt(T("aarea", 55000) / area), 1.5 * survey.size)
-    size = _rounded((high - low + 0.15) * zoom + 32, multiple)
-    window = Window(zoom, size, (np.array(size) - 1 - (low + high) * zoom) / 2)
-    return AlignedViews(window, Jitter(T("aang", 0.08), T("asize", 0.07), T("astretch", 0.03), T("ashift", 0.025)))
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Copies as a learner takes them, by number."""
+
+    copies: Copies
+    layout: Layout
+    templates: Templates
+    maps: dict[tuple[int, int], list[np.ndarray]]
+
+    def __call__(self, number: int) -> Example:
+        copy = self.copies.copy(number)
+        maps = self.maps.get(copy.key) or self.templates.features.extract(self.copies.pixels(copy))
+        scene, subject = self.templates.scene(maps), copy.subject
+        points = copy.order[self.layout.points]
+        xy, hidden = copy.xy[self.layout.points], subject.hidden[points]
+        types = self.layout.types(xy, hidden)
+        marks, excluded = [], {}
+        for part, grid in enumerate(scene.states):
+            assert isinstance(grid, Grid)
+            located = subject.located[points[part]]
+            marks.append(grid.around(xy[part], types[part]) if located else None)
+            if len(subject.others):
+                theirs = copy.view.from_image(subject.others[:, points[part]])
+                nearest = np.min([grid.squared_gaps(other) for other in theirs], axis=0)
+                own = grid.squared_gaps(xy[part])
+                barred = nearest < np.minimum((CLEARANCE * self.copies.views.zoom) ** 2, own / 4)
+                excluded[part] = np.flatnonzero(np.broadcast_to(barred, grid.shape))
+        return Example(scene, marks, frozenset(np.flatnonzero(hidden).tolist()), excluded)
 
 
-def _rounded(size: np.ndarray, multiple: int) -> tuple[int, int]:
-    width, height = np.maximum(np.round(size / multiple), 2).astype(int) * multiple
-    return int(width), int(height)
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """What all the passes of one training run share."""
 
+    names: Sequence[str]
+    survey: Survey
+    options: Options
+    mapper: Mapper
+    progress: Progress
 
-def spread_points(survey: Survey) -> np.ndarray:
-    """As many points as the search needs, each as far as may be from those before it."""
-    shape = survey.frame.shape
-    chosen = [int(survey.frame.variances.argmin())]
-    if len(shape) <= _SEARCH_POINTS:
-        return np.arange(len(shape))
-    while len(chosen) < 12:
-        gaps = np.linalg.norm(shape[:, None] - shape[chosen], axis=2).min(axis=1)
-        chosen.append(int((gaps / survey.frame.variances**0.25).argmax()))
-    return np.unique(chosen)
+    def copies(self, plan: Plan, subjects: Sequence[Subject]) -> Copies:
+        survey, variants = self.survey, None
+        if plan.distinct:
+            variants = max(round(plan.distinct / len(survey.shapes)), 1)
+            subjects = [s for s in subjects if s.number * plan.distinct % len(survey.shapes) < plan.distinct] or subjects
+        seed = 2 * self.options.seed + isinstance(plan.views, AlignedViews)
+        return Copies(subjects, plan.views, survey.symmetry or survey.frame.twins, seed, variants)
 
-
-class Pass:
-    """One tree pass in training."""
-
-    def __init__(
-        self,
-        survey: Survey,
-        copies: Copies,
-        features: Features,
-        points: np.ndarray,
-        tree: Tree | None,
-        examples: int,
-        mapper: Mapper,
-    ) -> None:
+    def train(
+        self, plan: Plan, subjects: Sequence[Subject], title: str, share: float = 1.0
+    ) -> tuple[Stage, Learned]:
+        """Fit a pass to some of the subjects, with a ``share`` of the planned examples."""
+        copies = self.copies(plan, subjects)
+        if isinstance(plan.features, Dino):
+            self._fill_maps(plan, plan.features, copies)
         rng = np.random.default_rng(copies.seed)
-        aligned = isinstance(copies.views, AlignedViews)
-        zoom = copies.views.window.zoom if aligned else copies.views.zoom
-        xy, located, hidden = (a[:, points] for a in copies.points(max(300, len(copies.subjects))))
-        stride = features.levels[0].stride
-        if tree is None:
+        planned = int(plan.examples * share)
+        everyone = int(np.clip(len(subjects), 300, 2000))
+        xy, located, hidden = (array[:, plan.points] for array in copies.points(everyone))
+        stride = plan.features.levels[0].stride
+        if self.options.tree is not None and len(plan.points) == len(self.names):
+            tree = given_tree(self.names, self.options.tree)
+        else:
             tree = most_rigid_tree(offset_costs(np.where(located[..., None], xy, np.nan), stride / 2))
-        most_types = 8 if survey.any_angle and not aligned else T("atypes" if aligned else "stypes", 3)
-        layout = lay_out(points, tree, xy, hidden, most_types, stride, rng)
-        model = build_model(layout, features, xy, hidden, aligned)
-        self.supply = Examples(copies, layout, model.appearance, 0.2 * zoom)
-        first = list(mapper(self.supply, range(int(np.clip(examples // 10, 16, 120)))))
-        coordinates = estimate(model, first, rng, mapper)
-        # The closed form takes every tap for independent evidence, and so is far too sure.
-        weights = coordinates.generative.copy()
-        weights[: model.appearance.size] *= T("init", 0.1)
-        self.descent = Descent(model.with_weights(weights), coordinates, ridge=T("aridge" if aligned else "sridge", 0.03), examples=examples)
-        self._points, self._survey = points, survey
+        layout = lay_out(plan.points, tree, xy, hidden, plan.most_types, stride, rng)
+        templates = Templates(plan.features, layout.counts, layout.hideable, plan.shrinkage)
+        model = build_model(layout, templates, xy, hidden, isinstance(plan.views, AlignedViews))
+        supply = Examples(copies, layout, templates, plan.maps)
 
-    def learn(self, subjects: Sequence[Subject], until: float, mapper: Mapper, tick: Callable[[int], None]) -> None:
-        supply = replace(self.supply, copies=replace(self.supply.copies, subjects=subjects))
-        self.descent.run(supply, until, mapper, tick)
+        def report(_: str, done: float, total: float | None) -> None:
+            self.progress(title, done, total)
 
-    @property
-    def stage(self) -> Stage:
-        frame = self._survey.frame
-        return replace(Stage.of_points(self.descent.model, self._points, len(frame.shape)), twins=frame.twins)
+        if self.options.learner in (None, "conditional") and not self.options.optimiser:
+            first = list(self.mapper(supply, range(int(np.clip(planned / 12, 12, _FIXED_COPIES)))))
+            coordinates = estimate(model, first, rng, self.mapper)
+            del first
+            # The closed form takes every tap for independent evidence, and so is far too sure.
+            start = coordinates.generative.copy()
+            start[: templates.size] *= 0.1
+            model, objective = fit_stochastic(
+                model.with_weights(start),
+                supply,
+                coordinates,
+                ridge=plan.ridge,
+                examples=planned,
+                mapper=self.mapper,
+                progress=report,
+            )
+            learned = Learned(model, "conditional", objective)
+        else:
+            fixed = list(self.mapper(supply, range(int(np.clip(planned / 8, 8, _FIXED_COPIES)))))
+            schedule = Schedule(ridge=plan.ridge, steps=30)
+            learned = learn(model, fixed, self.options, schedule, self.mapper, report)
+        stage = Stage.of_points(learned.model, plan.points.tolist(), len(self.names))
+        return replace(stage, twins=self.survey.frame.twins), learned
+
+    def _fill_maps(self, plan: Plan, network: Dino, copies: Copies) -> None:
+        numbers = range(len(copies.subjects) * (copies.variants or 1))
+        needed = [number for number in numbers if copies.copy(number).key not in plan.maps]
+        batches = [needed[i : i + _NETWORK_BATCH] for i in range(0, len(needed), _NETWORK_BATCH)]
+        for done, maps in enumerate(self.mapper(partial(_maps, network, copies), batches), 1):
+            plan.maps.update(maps)
+            self.progress("Running the network", done, len(batches))
+
+
+def _maps(
+    network: Dino, copies: Copies, numbers: Sequence[int]
+) -> dict[tuple[int, int], list[np.ndarray]]:
+    batch = [copies.copy(number) for number in numbers]
+    maps = network.extract_batch([copies.pixels(copy) for copy in batch])
+    return {copy.key: own for copy, own in zip(batch, maps, strict=True)}

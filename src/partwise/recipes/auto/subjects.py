@@ -1,38 +1,151 @@
-"""Loading the labelled objects, within a memory budget."""
+"""The labelled objects with their pixels, loaded within a memory budget."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
-from partwise.data.labels import Labels
+from partwise.data.labels import Instance, LabelledImage, Labels
+from partwise.data.progress import Progress
+from partwise.evaluation.calibrate import Labelled
+from partwise.evaluation.splits import thumbnail
 from partwise.features.picture import Picture
+from partwise.media.images import read_images
 from partwise.model.frame import Placement
-from partwise.recipes.auto.copies import Subject
 from partwise.recipes.auto.survey import Survey
 
-
-def make_subjects(
-    labels: Labels, pictures: list[Picture], survey: Survey, missing_is_hidden: bool
-) -> list[list[Subject]]:
-    """Each image's objects."""
-    placed = iter(zip(survey.placements, survey.shapes, strict=True))
-    by_image = []
-    for image, picture in zip(labels, pictures, strict=True):
-        subjects = []
-        for instance in image.objects:
-            placement, shape = next(placed)
-            guess = placement.view(1, (1, 1), np.zeros(2)).to_image(shape)
-            guess = guess[list(survey.frame.twins)] if placement.mirrored else guess
-            located = instance.located
-            xy = np.where(located[:, None], instance.xy, guess)
-            hidden = ~instance.visible & (located | missing_is_hidden)
-            subjects.append(Subject(picture, placement, xy, located, hidden, xy[:0]))
-        everyone = np.array([subject.xy for subject in subjects])
-        by_image.append([replace(s, others=np.delete(everyone, i, 0)) for i, s in enumerate(subjects)])
-    return by_image
+#: Bytes of pixels held for training. Past it, detail goes first and then images.
+PIXEL_BUDGET = 600e6
+#: Beyond this spread between its channels, in grey levels, a pixel has colour.
+_TINT = 12
 
 
-def reflection(survey: Survey, subject: Subject) -> Placement:
-    """A symmetric subject's placement as seen in a mirror."""
-    xy = np.where(subject.located[:, None], subject.xy, np.nan)
-    return replace(survey.frame, twins=survey.symmetry).place(xy, subject.placement.size, True)
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One labelled object.
+
+    Attributes
+    ----------
+    number, image
+        Its place among the labels' objects, and its image's among the images.
+    placement, reflection
+        The frame on it and, if it is symmetric, on its mirror image.
+    xy : (points, 2) array
+        Image pixels, with a guess for each point that is not ``located``.
+    others : (objects, points, 2) array
+        The other labelled objects in the picture.
+    """
+
+    number: int
+    image: int
+    picture: Picture
+    placement: Placement
+    reflection: Placement | None
+    xy: np.ndarray
+    located: np.ndarray
+    hidden: np.ndarray
+    others: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """The images that training uses, by their index in ``labels``.
+
+    Attributes
+    ----------
+    sharpest
+        The most pixels across an object that the pictures keep.
+    """
+
+    labels: Labels
+    colour: bool
+    subjects: list[Subject]
+    thumbnails: list[np.ndarray]
+    sharpest: float
+
+    def whole(self, indices: Sequence[int]) -> Iterator[Labelled]:
+        """Some of the images again, with nothing cut away, as prediction will meet them."""
+        images = [self.labels.images[index] for index in indices]
+        pixels = read_images((image.source for image in images), colour=self.colour)
+        return ((Picture(one), image.objects) for one, image in zip(pixels, images, strict=True))
+
+
+def has_colour(labels: Labels) -> bool:
+    """Whether a few of the images show more colour than compression leaves in a grey one."""
+    few = labels.images[:: len(labels) // 12 + 1]
+    samples = (pixels[::4, ::4] for pixels in read_images(image.source for image in few))
+    return any(s.ndim == 3 and (np.ptp(s, axis=2) > _TINT).mean() > 0.002 for s in samples)
+
+
+def collect(
+    labels: Labels,
+    survey: Survey,
+    zooms: tuple[float, float],
+    missing_is_hidden: bool,
+    progress: Progress,
+) -> Collection:
+    """Read the images, keeping each whole at the search's zoom and sharper around its objects.
+
+    ``zooms`` are the pixels across an object in the search and in the closer look.
+    """
+    colour, (wide, close) = has_colour(labels), zooms
+    area = np.prod(np.ptp(survey.frame.shape, axis=0) + 1) * (3 if colour else 1)
+    # A kept copy may be nearly twice as sharp as asked for, along each side.
+    sharpest = max(np.sqrt(PIXEL_BUDGET / len(survey.shapes) / area / 4), close)
+    placed = iter(enumerate(zip(survey.placements, survey.shapes, strict=True)))
+    by_image = [list(islice(placed, len(image.objects))) for image in labels]
+
+    subjects: list[Subject] = []
+    used: list[LabelledImage] = []
+    thumbnails, spent = [], 0
+    order = _reading_order(len(labels))
+    sources = (labels.images[index].source for index in order)
+    for index, pixels in zip(order, read_images(sources, colour=colour), strict=True):
+        image, picture = labels.images[index], Picture(pixels)
+        own = [
+            _subject(number, len(used), picture, survey, *place, instance, missing_is_hidden)
+            for (number, place), instance in zip(by_image[index], image.objects, strict=True)
+        ]
+        everyone = np.array([subject.xy for subject in own])
+        subjects += [replace(s, others=np.delete(everyone, i, 0)) for i, s in enumerate(own)]
+        used.append(image)
+        thumbnails.append(thumbnail(picture))
+
+        sizes = [subject.placement.size for subject in own]
+        margin = max(sizes) * (0.5 + np.ptp(survey.shapes, axis=0).max() / 2)
+        box = np.array([everyone.min(axis=(0, 1)) - margin, everyone.max(axis=(0, 1)) + margin])
+        picture.forget_detail(1.3 * wide / min(sizes), box, sharpest / min(sizes))
+        spent += picture.nbytes
+        progress("Reading images", len(used), len(labels))
+        if spent > PIXEL_BUDGET:
+            break
+    return Collection(replace(labels, images=used), colour, subjects, thumbnails, sharpest)
+
+
+def _reading_order(count: int) -> list[int]:
+    """Interleaved sweeps, so that stopping early still leaves images from the whole file."""
+    sweeps = min(count // 100 + 1, 8)
+    return [index for start in range(sweeps) for index in range(start, count, sweeps)]
+
+
+def _subject(
+    number: int,
+    image: int,
+    picture: Picture,
+    survey: Survey,
+    placement: Placement,
+    shape: np.ndarray,
+    instance: Instance,
+    missing_is_hidden: bool,
+) -> Subject:
+    guess = placement.view(1, (1, 1), np.zeros(2)).to_image(shape)
+    guess = guess[list(survey.frame.twins)] if placement.mirrored else guess
+    located = instance.located
+    reflection = None
+    if survey.symmetry:
+        mirror = replace(survey.frame, twins=survey.symmetry)
+        reflection = mirror.place(instance.xy, placement.size, True)
+    xy = np.where(located[:, None], instance.xy, guess)
+    hidden = ~instance.visible & (located | missing_is_hidden)
+    return Subject(number, image, picture, placement, reflection, xy, located, hidden, xy[:0])

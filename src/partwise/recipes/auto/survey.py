@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from partwise.model.frame import Frame, Placement
-from partwise.recipes.auto.tune import T
+from partwise.data.labels import Labels
+from partwise.media.images import image_size
+from partwise.model.frame import FREE, Frame, Placement
 from partwise.recipes.auto.twins import twins_by_name, twins_by_symmetry
 
 #: No point is taken to be steadier than this share of the object's size.
@@ -27,6 +28,8 @@ class Survey:
     size, side, relative
         The usual size in pixels of an object in an image whose geometric mean side is ``side``,
         and whether it grows with the image.
+    log_sizes
+        Each object's size against the usual one for its image.
     any_angle
         The object has no usual way up.
     symmetry
@@ -39,13 +42,18 @@ class Survey:
     size: float
     side: float
     relative: bool
+    image_size: np.ndarray
     log_sizes: np.ndarray
     any_angle: bool
     symmetry: tuple[int, ...]
 
 
-def survey(names: Sequence[str], xy: np.ndarray, image_sizes: np.ndarray) -> Survey:
-    """Study ``(objects, points, 2)`` labels, NaN where left out, in ``(objects, 2)`` images."""
+def survey_labels(labels: Labels, mirror: bool | None = None) -> Survey:
+    """Study the labelled objects. ``mirror`` overrules the test of whether they are symmetric."""
+    xy = np.array([instance.xy for image in labels for instance in image.objects])
+    counts = [len(image.objects) for image in labels]
+    image_sizes = np.repeat([i.size or image_size(i.source) for i in labels], counts, axis=0)
+    names = labels.skeleton.names
     sides = np.sqrt(image_sizes.prod(axis=1))
     named = twins_by_name(names)
     frame, placements = _procrustes(xy, sides, ())
@@ -63,18 +71,21 @@ def survey(names: Sequence[str], xy: np.ndarray, image_sizes: np.ndarray) -> Sur
     angles = np.array([placement.angle for placement in placements])
     # Parts that move independently also turn the best fit, but they leave it a poor one.
     any_angle = _spread(angles) > max(0.35, 4 * np.sqrt(np.median(frame.variances)))
-    noise = _alignment_noise(frame)
     frame = replace(
         frame,
-        scaling=_real_share(sizes - np.log(expected), noise),
-        turning=1.0 if any_angle else _real_share(angles, noise),
+        size_spread=float(np.hypot(_typical(sizes - np.log(expected)), 0.05)),
+        angle_spread=FREE if any_angle else float(np.hypot(_typical(angles), 0.05)),
     )
+    for _ in range(2):
+        frame, placements = _realign(frame, xy, expected, [p.mirrored for p in placements])
     frame, placements = _realign(frame, xy, expected, [p.mirrored for p in placements])
     shapes = _in_frame(frame, xy, placements)
-    symmetry = () if frame.twins else _symmetry(frame, shapes, named, any_angle)
+    symmetry = () if frame.twins or mirror is False else _symmetry(frame, shapes, named)
+    if mirror and not (symmetry or frame.twins):
+        symmetry = named or twins_by_symmetry(frame.shape)
     log_sizes = np.log([placement.size for placement in placements] / expected)
     return Survey(
-        frame, placements, _filled(shapes, frame), size, side, relative, log_sizes, any_angle, symmetry
+        frame, placements, _filled(shapes, frame), size, side, relative, np.median(image_sizes, axis=0), log_sizes, any_angle, symmetry
     )
 
 
@@ -146,25 +157,13 @@ def _spread(values: np.ndarray) -> float:
     return float(np.abs(values - np.median(values)).mean() * 1.25)
 
 
-def _alignment_noise(frame: Frame) -> float:
-    """The variance of apparent angle or log size that the points' own movement would cause."""
-    weights = 1 / frame.variances
-    arms = frame.shape - weights @ frame.shape / weights.sum()
-    # Neighbouring points move together, so only a few count as independent.
-    repeats = max(len(arms) / 4, 1)
-    return float(repeats / (2 * weights @ (arms**2).sum(axis=1) + 1e-9))
+def _typical(values: np.ndarray) -> float:
+    """A standard deviation that ignores the odd ones out."""
+    return float(np.median(np.abs(values - np.median(values))) * 1.48)
 
 
-def _real_share(apparent: np.ndarray, noise: float) -> float:
-    real = max(_spread(apparent) ** 2 - noise, 0) + 0.04**2
-    return float(real / (real + noise))
-
-
-def _symmetry(
-    frame: Frame, shapes: np.ndarray, named: tuple[int, ...] | None, any_angle: bool
-) -> tuple[int, ...]:
+def _symmetry(frame: Frame, shapes: np.ndarray, named: tuple[int, ...] | None) -> tuple[int, ...]:
     """The twins, if mirrored objects lie as near the labelled ones as those do to each other."""
-    if T("nomirror", 0): return ()
     few = shapes[:: len(shapes) // 200 + 1]
     unpaired = tuple(range(len(frame.shape)))
     for twins in [named] if named else [unpaired, twins_by_symmetry(frame.shape)]:

@@ -1,58 +1,185 @@
+"""Training from start to finish: plan, try on held-out images, choose, then fit everything."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from partwise.data.errors import InputError
 from partwise.data.labels import Labels
+from partwise.data.pose import TOLERANCE
 from partwise.data.progress import Progress
 from partwise.data.workers import Mapper
-from partwise.evaluation.calibrate import calibrated, run_trials
-from partwise.evaluation.splits import groups, hold_out, thumbnail
-from partwise.features.gradients import Gradients
+from partwise.evaluation.calibrate import calibrated, fit_presence
+from partwise.evaluation.splits import groups, held_out_folds
+from partwise.features import dino
 from partwise.features.picture import Picture
-from partwise.media.images import read_images
 from partwise.model.closer import CloserLook
 from partwise.model.locator import Locator
-from partwise.model.pyramid import Pyramid
-from partwise.model.summary import Summary
-from partwise.recipes.auto.copies import Copies
-from partwise.recipes.auto.passes import Pass, aligned_views, search_views, spread_points
-from partwise.recipes.auto.subjects import make_subjects, reflection
-from partwise.recipes.auto.survey import survey
-from partwise.recipes.auto.tune import T
+from partwise.recipes.auto import account
+from partwise.recipes.auto.copies import AlignedViews
+from partwise.recipes.auto.distortions import clutter
+from partwise.recipes.auto.drafts import Draft, error, misses, trials_of
+from partwise.recipes.auto.passes import Trainer
+from partwise.recipes.auto.plan import Plan, plan_closer, plan_network, plan_pyramid, plan_search
+from partwise.recipes.auto.polishing import Polisher
+from partwise.recipes.auto.subjects import Collection, Subject, collect
+from partwise.recipes.auto.survey import Survey, survey_labels
 from partwise.recipes.options import Options
-from dataclasses import replace
+
+#: A draft gets this share of the work of the final fit.
+_DRAFT_SHARE = 0.55
+#: Up to three folds are held out in turn, until this many images have been tried.
+_ENOUGH_HELD_OUT = 10
+#: One choice is clearly better than another when its held-out error is below this share of it.
+_CLEARLY = 0.85
+#: The network is worth trying when more than this share of held-out points are wrong.
+_STRUGGLING = 0.15
+_PROBE_COPIES = 80
+_DECOYS = 8
+
 
 def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) -> Locator:
-    pixels = list(read_images([image.source for image in labels]))
-    colour = any(p.ndim == 3 for p in pixels)
-    pictures = [Picture(np.dstack([p] * 3) if colour and p.ndim == 2 else p) for p in pixels]
-    xy = np.array([o.xy for image in labels for o in image.objects])
-    sizes = np.array([p.size for image, p in zip(labels, pictures) for _ in image.objects])
-    found = survey(labels.skeleton.names, xy, sizes)
-    by_image = make_subjects(labels, pictures, found, options.missing == "hidden")
-    everyone = [s for some in by_image for s in some]
-    rng = np.random.default_rng(options.seed)
-    held = hold_out(labels, groups(labels, list(map(thumbnail, pictures))), rng) if T("hold", 1) else []
-    fitted = [s for i, some in enumerate(by_image) if i not in held for s in some]
-    twins = found.symmetry or found.frame.twins
-    reflect = partial(reflection, found) if found.symmetry else None
-    features = Gradients()
-    wide, close = search_views(found, sizes, 16), aligned_views(found, 16)
-    every = np.arange(xy.shape[1])
-    search = Pass(found, Copies(fitted, wide, twins, reflect, options.seed), features, spread_points(found), None, int(1000 * options.effort), mapper)
-    closer = Pass(found, Copies(fitted, close, twins, reflect, options.seed + 1), features, every, None, int(1500 * options.effort), mapper)
-    low, high = np.quantile(found.log_sizes, [0.03, 0.97])
-    levels = np.linspace(low + 0.15, high - 0.15, int(np.ceil((high - low - 0.3) / 0.3)) + 1) if high - low > 0.45 else [0]
-    pyramid = Pyramid(tuple(float(wide.zoom / found.size / np.exp(l)) for l in levels), found.side, found.relative, mirror=bool(found.frame.twins))
-    hid = np.array([s.hidden for s in everyone]); loc = np.array([s.located for s in everyone])
-    trust = (hid & loc).sum(0) / np.maximum(hid.sum(0), 1)
+    survey = survey_labels(labels, options.mirror)
+    plans = _Plans.make(survey, options, deep=options.features == "deep")
+    zooms = plans.search.views.zoom, plans.closer.views.zoom
+    collection = collect(labels, survey, zooms, options.missing == "hidden", progress)
+    run = _Run(Trainer(labels.skeleton.names, survey, options, mapper, progress), collection)
 
-    def assemble():
-        return Locator(labels.skeleton, colour, search.stage, pyramid, (CloserLook(closer.stage, found.frame, close.window, wide.zoom, trust),), "median", summary=Summary(learner="conditional", objective=closer.descent.objective))
+    numbers = groups(collection.labels, collection.thumbnails)
+    folds = held_out_folds(collection.labels, numbers, np.random.default_rng(options.seed))[:3]
+    tried = np.cumsum([len(fold) for fold in folds])
+    folds = folds[: np.searchsorted(tried, _ENOUGH_HELD_OUT * min(options.effort, 1)) + 1]
+    drafts = run.drafts(plans, folds)
 
-    for one in (search, closer):
-        one.learn(fitted, 0.6, mapper, lambda n: None)
-    trials = run_trials(assemble(), [(pictures[i], labels.images[i].objects) for i in held], mapper)
-    for one in (search, closer):
-        one.learn(everyone, 1, mapper, lambda n: None)
-    return calibrated(assemble(), trials, len(held))
+    struggling = bool(drafts) and np.mean(np.hypot(*misses(drafts).T) > TOLERANCE) > _STRUGGLING
+    network_note = None
+    if options.features == "auto" and struggling and options.effort >= 0.5 and dino.is_installed():
+        deep_plans, network_note = run.probe_network(drafts[0])
+        if deep_plans:
+            plans, drafts = deep_plans, run.drafts(deep_plans, folds)
+
+    # The search can stand alone only if it places every point.
+    closer = not drafts or error(misses(drafts, 0)) > _CLEARLY * error(misses(drafts))
+    locator = run.locator(plans, collection.subjects, closer=closer)
+    if not closer:
+        drafts = [draft.having(replace(draft.locator, refiners=())) for draft in drafts]
+    elif not plans.deep:
+        locator, drafts = Polisher(run.trainer, plans.closer, collection).polish(locator, drafts)
+
+    locator = run.calibrate(locator, drafts)
+    summary = replace(
+        locator.summary,
+        choices=account.choices(locator, survey, labels, collection, network_note),
+        advice=account.advice(locator, labels, struggling and not dino.is_installed()),
+    )
+    return replace(locator, summary=summary)
+
+
+@dataclass(frozen=True)
+class _Plans:
+    search: Plan
+    closer: Plan
+
+    @staticmethod
+    def make(survey: Survey, options: Options, deep: bool) -> "_Plans":
+        network = plan_network(options.backbone) if deep else None
+        effort = options.effort
+        return _Plans(plan_search(survey, effort, network), plan_closer(survey, effort, network))
+
+    @property
+    def deep(self) -> bool:
+        return isinstance(self.closer.features, dino.Dino)
+
+
+@dataclass(frozen=True)
+class _Run:
+    trainer: Trainer
+    collection: Collection
+
+    def locator(
+        self, plans: _Plans, subjects: Sequence[Subject], closer: bool = True, draft: bool = False
+    ) -> Locator:
+        share, when = (_DRAFT_SHARE, ", with images held out") if draft else (1.0, "")
+        stage, learned = self.trainer.train(plans.search, subjects, f"Search{when}", share)
+        locator = Locator(
+            self.collection.labels.skeleton,
+            self.collection.colour,
+            stage,
+            plan_pyramid(self.trainer.survey, plans.search),
+            estimator="median",
+            summary=learned.summary(),
+        )
+        if not closer:
+            return locator
+        return self._looking_closer(locator, plans, subjects, f"Closer look{when}", share)
+
+    def _looking_closer(
+        self, locator: Locator, plans: _Plans, subjects: Sequence[Subject], title: str, share: float
+    ) -> Locator:
+        stage, learned = self.trainer.train(plans.closer, subjects, title, share)
+        hidden = np.array([subject.hidden for subject in subjects])
+        located = np.array([subject.located for subject in subjects])
+        assert isinstance(plans.closer.views, AlignedViews)
+        look = CloserLook(
+            stage,
+            self.trainer.survey.frame,
+            plans.closer.views.window,
+            plans.search.views.zoom,
+            (hidden & located).sum(axis=0) / np.maximum(hidden.sum(axis=0), 1),
+        )
+        return replace(locator, refiners=(look,), summary=learned.summary())
+
+    def drafts(self, plans: _Plans, folds: Sequence[np.ndarray]) -> list[Draft]:
+        train = partial(self.locator, plans, draft=True)
+        return [Draft.holding_out(f, train, self.collection, self.trainer.mapper) for f in folds]
+
+    def probe_network(self, draft: Draft) -> tuple[_Plans | None, str]:
+        """Swap a quick deep closer look into a draft. Gives deep plans if it is clearly better."""
+        trainer = self.trainer
+        try:
+            deep = _Plans.make(trainer.survey, trainer.options, deep=True)
+        except InputError as problem:
+            return None, f"DINOv2 was not tried. {problem}"
+        classic = _Plans.make(trainer.survey, trainer.options, deep=False)
+        quick = replace(classic, closer=replace(deep.closer, distinct=_PROBE_COPIES))
+        probe = self._looking_closer(draft.locator, quick, draft.subjects, "Trying DINOv2", 0.35)
+        ratio = error(misses([draft.having(probe)])) / error(misses([draft]))
+        note = f"A quick trial of DINOv2 changed the held-out error by {ratio - 1:+.0%}"
+        # The trial has a quarter of the copies and the classic search, so it understates the gain.
+        if ratio < 0.92:
+            return deep, f"{note}, so it is used."
+        return None, f"{note}, too little for its cost."
+
+    def calibrate(self, locator: Locator, drafts: Sequence[Draft]) -> Locator:
+        """Set the confidence, the threshold for "no object", and when to try other sizes."""
+        trials, options = trials_of(drafts), self.trainer.options
+        images = sum(len(draft.held) for draft in drafts)
+        locator = calibrated(locator, trials, images, options.missing == "hidden")
+        decoy = partial(_decoy_score, locator, self.trainer.survey, options.seed)
+        decoys = list(self.trainer.mapper(decoy, range(_DECOYS)))
+        if trials:
+            scores = np.array([trial.score for trial in trials])
+            searched = np.array([trial.search_score for trial in trials])
+        else:
+            # With nothing held out, only the fitted images show what an object scores.
+            pictures = self.collection.whole(range(min(len(self.collection.labels), 5)))
+            found = [locator.look(picture).finding() for picture, _ in pictures]
+            scores = np.array([finding.score for finding in found])
+            searched = np.array([finding.first.score for finding in found])
+            scores -= (scores - np.median(decoys)) / 3
+        threshold, softness = fit_presence(scores, [t.rival_score for t in trials], decoys)
+        return replace(
+            locator,
+            calibration=replace(locator.calibration, threshold=threshold, softness=softness),
+            pyramid=replace(locator.pyramid, doubt=float(np.quantile(searched, 0.2) - 0.5)),
+        )
+
+
+def _decoy_score(locator: Locator, survey: Survey, seed: int, number: int) -> float:
+    """The best score in a picture of clutter, a few objects across."""
+    width, height = np.minimum(survey.image_size, min(4 * survey.size, 1000)).astype(int) + 1
+    shape = (height, width, 3) if locator.colour else (height, width)
+    pixels = clutter(shape, np.random.default_rng([seed, 2, number]))
+    return locator.look(Picture(pixels)).finding().score

@@ -1,0 +1,156 @@
+"""A frozen DINOv2 network's patch tokens, beside gradients for the fine detail."""
+
+import hashlib
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from partwise.data.errors import InputError, missing_extra
+from partwise.data.stored import stored
+from partwise.features.gradients import Gradients
+from partwise.features.levels import Level
+
+BACKBONE = "facebook/dinov2-small"
+REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+#: Names a folder of weights to use in place of the download.
+FOLDER_VARIABLE = "PARTWISE_BACKBONE"
+
+_PATCH, _WIDTH = 14, 384
+_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+#: Attention costs the square of this, so a larger view is seen at a lower resolution.
+_MOST_TOKENS = 2500
+_loading = threading.Lock()
+
+
+def is_installed() -> bool:
+    return all(find_spec(name) for name in ("torch", "transformers"))
+
+
+@stored("dino")
+@dataclass(frozen=True)
+class Dino:
+    """The levels of ``gradients``, then one token for every ``cell`` pixels.
+
+    Attributes
+    ----------
+    gain
+        Scales the tokens, and so how much a learner leans on them rather than the gradients.
+    backbone, revision
+        The published weights.
+    folder
+        Where training found them, if not by download.
+    fingerprint
+        Of the weights that training used. Others are refused, since they would give wrong points.
+    """
+
+    gradients: Gradients
+    cell: float
+    gain: float = 0.7
+    backbone: str = BACKBONE
+    revision: str = REVISION
+    folder: str | None = None
+    fingerprint: str = ""
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        # Tokens span the view whatever its size, so they ask nothing more of it than cells do.
+        return (*self.gradients.levels, Level(self.gradients.stride, _WIDTH, taps=1))
+
+    def signed(self) -> "Dino":
+        """These features, tied to the weights that are found now."""
+        return replace(self, fingerprint=self._network()[1])
+
+    def extract(self, pixels: np.ndarray) -> list[np.ndarray]:
+        return self.extract_batch([pixels])[0]
+
+    def extract_batch(self, views: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        """The maps of several views of one size, from one run of the network."""
+        network, _ = self._network()
+        height, width = views[0].shape[:2]
+        cell = max(self.cell, np.sqrt(height * width / _MOST_TOKENS))
+        rows, columns = max(round(height / cell), 1), max(round(width / cell), 1)
+        size = columns * _PATCH, rows * _PATCH
+        resized = np.array([cv2.resize(v, size, interpolation=cv2.INTER_CUBIC) for v in views])
+        planes = resized.reshape(*resized.shape[:3], -1) / np.float32(255)
+        tokens = _run(network, (planes - _MEAN) / _DEVIATION) * np.float32(self.gain)
+        return [
+            [*self.gradients.extract(view), own.reshape(rows, columns, _WIDTH)]
+            for view, own in zip(views, tokens, strict=True)
+        ]
+
+    def _network(self) -> tuple[Any, str]:
+        import os
+
+        if not is_installed():
+            raise missing_extra("deep", f"A model with {self.backbone} features")
+        if (self.backbone, self.revision) != (BACKBONE, REVISION):
+            raise InputError(f"This partwise has no {self.backbone} features. Upgrade it.")
+        # A model may have moved to a machine without the folder that it was trained with.
+        moved = self.fingerprint and not Path(self.folder or "").is_dir()
+        folder = os.environ.get(FOLDER_VARIABLE) if moved or not self.folder else self.folder
+        with _loading:
+            network, fingerprint = _load(folder)
+        if self.fingerprint not in ("", fingerprint):
+            raise InputError(
+                f"The weights in {folder or BACKBONE} are not those this model was trained with. "
+                f"Set {FOLDER_VARIABLE} to the folder that holds them."
+            )
+        return network, fingerprint
+
+
+@cache
+def _load(folder: str | None) -> tuple[Any, str]:
+    import torch
+    from transformers import Dinov2Model
+    from transformers.utils import logging
+
+    if folder and not Path(folder, "model.safetensors").is_file():
+        raise InputError(f"{folder} has no model.safetensors. Put the files of {BACKBONE} there.")
+    logging.disable_progress_bar()
+    try:
+        network = Dinov2Model.from_pretrained(
+            folder or BACKBONE, revision=REVISION, use_safetensors=True
+        )
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot load {folder or BACKBONE}. Connect to the internet once, or set "
+            f"{FOLDER_VARIABLE} to a folder that holds its config.json and model.safetensors."
+        ) from error
+    if (network.config.hidden_size, network.config.patch_size) != (_WIDTH, _PATCH):
+        raise InputError(f"{folder} holds another network. Put the files of {BACKBONE} there.")
+    digest = hashlib.sha256()
+    for weights in (network.embeddings.patch_embeddings.projection.weight, network.layernorm.weight):
+        digest.update(weights.detach().numpy().tobytes())
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = "mps" if torch.backends.mps.is_available() else device
+    network.layernorm = torch.nn.LayerNorm(_WIDTH, elementwise_affine=False)
+    return network.eval().to(device), digest.hexdigest()[:16]
+
+
+def _has_bfloat16(device: str) -> bool:
+    import torch
+
+    if device == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def _run(network: Any, images: np.ndarray) -> np.ndarray:
+    """The normalised patch tokens of ``(images, height, width, 3)`` standardised pixels."""
+    import torch
+
+    if threading.current_thread() is not threading.main_thread():
+        # Worker threads already fill the cores.
+        torch.set_num_threads(1)
+    device = network.device.type
+    halved = _has_bfloat16(device)
+    with torch.inference_mode(), torch.autocast(device, torch.bfloat16, enabled=halved):
+        batch = torch.from_numpy(images).permute(0, 3, 1, 2).to(device)
+        return network(batch).last_hidden_state[:, 1:].float().cpu().numpy()
