@@ -94,7 +94,9 @@ def train(
     ] = None,
     rivals: Annotated[
         Rivals | None,
-        _margin(help="The labelled images' poses that are negatives; by default, any-wrong."),
+        _margin(
+            help="The labelled images' poses that are negatives; by default, chosen from the labels."
+        ),
     ] = None,
     candidates: Annotated[
         int | None, _rectangles(metavar="H", help="Poses per part in training; by default, 1500.")

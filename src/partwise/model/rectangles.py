@@ -18,8 +18,6 @@ from partwise.features.skin import Skin
 from partwise.model.candidates import Candidates, candidates, directions
 from partwise.model.terms import Estimate, Scene
 
-#: Brings a typical part's HOG to about half unit length, so that its other features count.
-_GAIN = 0.15
 #: Lattices are repeated at these offsets, in cells along and across, to place parts more finely.
 _OFFSETS = (0, 0.5j)
 #: After a part's cells: the share of skin, its square, and whether the part is hidden.
@@ -70,9 +68,11 @@ class Rectangles:
     def _channels(self) -> int:
         return CHANNELS if self.lift is None else len(self.lift.phases)
 
-    @property
-    def _unit(self) -> np.float32:
-        return np.float32(_GAIN * (CLIP / 127 if self.lift is None else self.lift.unit))
+    @cached_property
+    def _units(self) -> np.ndarray:
+        """By part, what one step of a value is worth: large or small, its cells have length about 1."""
+        step = CLIP / 127 if self.lift is None else self.lift.unit
+        return (step / np.sqrt(self.boxes[:, 1] * self.boxes[:, 2])).astype(np.float32)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -156,7 +156,7 @@ class Rectangles:
             states, own = candidates(scene, part), weights[at]
             score = np.zeros(states.shape, np.float32)
             if own.any():
-                template = own[:-_EXTRAS] * self._unit
+                template = own[:-_EXTRAS] * self._units[part]
                 both = np.stack([template, self._reversed(part, template)])
                 both = both.reshape(2, self.boxes[part, 2], -1)
                 _score(*scene.features, states.windows, states.turns, both, *own[-3:-1], score)
@@ -175,14 +175,16 @@ class Rectangles:
         states, (_, along, across) = candidates(scene, part), self.boxes[part]
         sums = np.zeros((2, across, along * self._channels), np.float32)
         share, square = _add_up(*scene.features, states.windows, states.turns, mass, sums)
-        cells = (sums[0].ravel() + self._reversed(part, sums[1])) * self._unit
+        cells = (sums[0].ravel() + self._reversed(part, sums[1])) * self._units[part]
         return np.append(cells, np.array([share, square, mass[len(states) :].sum()], np.float32))
 
     def describe(self, scene: Scene, part: int, states: np.ndarray) -> np.ndarray:
         """``(n, features)`` for some of one part's states, in its slice of the weights."""
         own, (_, along, across) = candidates(scene, part), self.boxes[part]
         features = np.zeros((len(states), along * across * self._channels + _EXTRAS), np.float32)
-        _write_out(*scene.features, own.windows, own.turns, states, across, self._unit, features)
+        _write_out(
+            *scene.features, own.windows, own.turns, states, across, self._units[part], features
+        )
         return features
 
     def estimate(

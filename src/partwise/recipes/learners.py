@@ -16,7 +16,7 @@ from partwise.model.parts import PartModel
 from partwise.model.summary import Summary
 from partwise.model.terms import Scene
 from partwise.recipes import margin
-from partwise.recipes.options import Learner, Options, Rivals
+from partwise.recipes.options import Learner, Options
 
 
 class Schedule(NamedTuple):
@@ -29,8 +29,8 @@ class Schedule(NamedTuple):
     ridge, steps
         For ``conditional``: the penalty on the mean loss, and the most L-BFGS steps. The two-stage
         ascent takes that many steps in each stage, of the fixed sizes ``rates``.
-    penalty, rivals
-        For ``margin``: the objective's C, and the labelled images' poses that are negatives.
+    penalty
+        For ``margin``: the objective's C when negatives have every part wrong.
     """
 
     learner: Learner = "conditional"
@@ -38,7 +38,6 @@ class Schedule(NamedTuple):
     steps: int = 40
     rates: tuple[float, float] = (0.1, 0.02)
     penalty: float = 0.003
-    rivals: Rivals = "all-wrong"
 
 
 class Learned(NamedTuple):
@@ -73,13 +72,13 @@ def learn(
     progress: Progress,
     backgrounds: Sequence[Scene] = (),
 ) -> Learned:
-    """Fit the model's weights, starting from the generative ones.
+    """Fit the model's weights, starting from its own if it has any, else the generative ones.
 
-    ``margin`` starts from the model's own if it has any, and takes ``backgrounds`` as negatives.
+    ``margin`` takes ``backgrounds`` as further negatives.
     """
     learner = options.learner or schedule.learner
     coordinates = estimate(model, examples, np.random.default_rng(options.seed), mapper)
-    if learner != "margin" or not len(model.weights):
+    if learner == "generative" or not len(model.weights):
         model = model.with_weights(coordinates.generative)
     if learner == "generative":
         z = coordinates.from_weights(model.weights)
@@ -99,8 +98,9 @@ def learn(
             progress=progress,
         )
         return Learned(model, learner, objective)
-    penalty, rivals = options.penalty or schedule.penalty, options.rivals or schedule.rivals
-    problem = margin.pose_problem(model, examples, backgrounds, penalty, rivals, coordinates)
+    problem = margin.pose_problem(
+        model, examples, backgrounds, options, schedule.penalty, coordinates
+    )
     proof = margin.solve(problem, options, progress)
     model = margin.as_log_odds(problem.model_at(proof.weights), examples, mapper)
     return Learned(model, learner, proof.primal, proof.gap, *margin.verdict(proof, options))

@@ -21,10 +21,16 @@ from partwise.media.images import read_image
 from partwise.model.parts import PartModel
 from partwise.model.pyramid import Pyramid
 from partwise.model.terms import Scene
-from partwise.recipes.options import Options
+from partwise.recipes.options import Options, Rivals
 
 #: Seconds for a solver that may never reach the gap, and for the others, unless the user says.
 _SHORT_BUDGET, _LONG_BUDGET = 120.0, 1800.0
+#: An objective above this share of zero weights' is close to collapse.
+_WEAK = 0.97
+#: The share that a rough solve must get below, and the gap at which it stops.
+_SEPARATED, _ROUGH_GAP = 0.94, 0.03
+#: Near misses differ from the labels in one part's features only, and so need a larger C.
+_NEAR_MISS_PENALTY = 15.0
 _SCALING_EXAMPLES, _LARGEST_SCALE = 12, 30.0
 
 
@@ -56,16 +62,38 @@ def pose_problem(
     penalty: float,
     coordinates: Coordinates | None = None,
 ) -> Problem:
-    """The problem that every solver is given. ``penalty`` is the recipe's own C."""
-    rivals = [] if options.rivals == "none" else negatives(examples, options.rivals == "all-wrong")
-    rivals += map(Negative, backgrounds)
-    if not rivals:
+    """The problem that any solver would be given. ``penalty`` is the recipe's own C.
+
+    Negatives with just one wrong part teach when a part is hidden, but on hard images they cannot
+    be told from the labels. So by default they are used if parts hide and a rough solve succeeds.
+    """
+    positives = [positive(model, example) for example in examples]
+
+    def posed(rivals: Rivals) -> Problem:
+        against = [] if rivals == "none" else negatives(examples, rivals == "all-wrong")
+        own = penalty * (_NEAR_MISS_PENALTY if rivals == "any-wrong" else 1)
+        against += map(Negative, backgrounds)
+        return Problem(model, positives, against, options.penalty or own, coordinates)
+
+    hiding = any(states.hidden.any() for states in examples[0].scene.states)
+    if options.rivals is None and hiding and _separates(problem := posed("any-wrong")):
+        return problem
+    problem = posed(options.rivals or "all-wrong")
+    if not problem.negatives:
         raise InputError(
             "The labelled images offer no wrong pose to learn from. Raise --candidates, or give "
             "--negatives a folder of images without the object."
         )
-    positives = [positive(model, example) for example in examples]
-    return Problem(model, positives, rivals, options.penalty or penalty, coordinates)
+    return problem
+
+
+def _separates(problem: Problem) -> bool:
+    if not problem.negatives:
+        return False
+    rough = Certificate(problem, _ROUGH_GAP)
+    with threads() as mapper:
+        SOLVERS["cutting-plane"](problem, rough, mapper)
+    return rough.primal < _SEPARATED * problem.null_objective
 
 
 def solve(problem: Problem, options: Options, progress: Progress) -> Certificate:
@@ -80,7 +108,8 @@ def solve(problem: Problem, options: Options, progress: Progress) -> Certificate
         raise InputError(
             "Training collapsed: zero weights do as well as any, so the model cannot tell the "
             "labelled poses from the others. Check for copies of the object that are not labelled "
-            "and for hidden parts that are in plain view, or raise --penalty."
+            "and for hidden parts that are in plain view, raise --penalty, or use --rivals "
+            "all-wrong."
         )
     return certificate
 
@@ -88,15 +117,26 @@ def solve(problem: Problem, options: Options, progress: Progress) -> Certificate
 def verdict(certificate: Certificate, options: Options) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The summary's notes and advice: how the solver ended, and what to do if that was short."""
     name, gap = options.solver or "cutting-plane", certificate.gap
+    problem = certificate.problem
+    near = any(negative.wrong is not None for negative in problem.negatives)
+    notes = (
+        f"The {name} solver was given C = {problem.penalty:g} and {len(problem.negatives)} "
+        f"negative images{', with poses that have just one part wrong' * near}.",
+    )
     if certificate.solved:
-        return (f"The {name} solver ran to the optimum.",), ()
+        share = certificate.primal / problem.null_objective
+        weak = (
+            f"The objective is {share:.1%} of that of zero weights, so the labelled poses are "
+            "barely told from the others. Raise --penalty, or use --rivals all-wrong."
+        )
+        return notes, (weak,) * (share > _WEAK)
     remedy = "Raise --budget" + (
         "" if name == "cutting-plane" else ", or use --solver cutting-plane"
     )
     stopped = f"The {name} solver stopped short of the optimum, with a certified gap of {gap:.2g}"
     if certificate.seconds >= certificate.budget:
         stopped += f", at its budget of {certificate.budget:g} s"
-    return (), (f"{stopped}. {remedy}.",)
+    return notes, (f"{stopped}. {remedy}.",)
 
 
 def as_log_odds(model: PartModel, examples: Sequence[Example], mapper: Mapper) -> PartModel:

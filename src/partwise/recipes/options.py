@@ -59,8 +59,8 @@ class Options:
     negatives
         For ``margin``: a folder of images without the object.
     rivals
-        For ``margin``: the labelled images' poses that are negatives. If None, those with any part
-        wrong.
+        For ``margin``: the labelled images' poses that are negatives. If None, those with every
+        part wrong, or with any part wrong where parts hide and such poses can be told apart.
     candidates
         For ``rectangles``: the poses of each part that training keeps in an image; 1500 if None.
     pairs, kernel

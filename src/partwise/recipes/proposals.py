@@ -14,7 +14,7 @@ from partwise.model.states import Mark
 from partwise.model.terms import Scene
 
 #: The most rectangles of each kind that a part's SVM is fitted to, and its C.
-_POSITIVES, _NEGATIVES, _PENALTY = 1000, 1500, 1.2
+_POSITIVES, _NEGATIVES, _PENALTY = 1000, 1500, 0.8
 
 
 class Truth(NamedTuple):

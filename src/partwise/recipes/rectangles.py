@@ -22,6 +22,7 @@ from partwise.model.candidates import candidates, directions
 from partwise.model.hinges import Distance, Hinge, Hinged, Poses, Potts
 from partwise.model.locator import Locator
 from partwise.model.parts import PartModel
+from partwise.model.pyramid import Pyramid
 from partwise.model.rectangles import Rectangles
 from partwise.model.resting import Resting
 from partwise.model.stage import Stage
@@ -35,7 +36,7 @@ from partwise.recipes.single_pass import Recipe, fit_single_pass
 from partwise.recipes.skin import skin_from_masks, skin_from_parts, skin_parts
 from partwise.recipes.sticks import Sticks
 
-SCHEDULE = Schedule("margin", ridge=1e-3, steps=30, penalty=3.0)
+SCHEDULE = Schedule("margin", ridge=0.005, steps=25, penalty=1.5)
 _CANDIDATES = 1500
 #: The median part's length, and the most that the whole object spans, in view pixels.
 _LENGTH, _LARGEST = 48.0, 240.0
@@ -50,6 +51,7 @@ _MANY = 150
 #: Truncated costs stop growing at this many of the labels' typical displacements.
 _CAP = 5.0
 _RBF_CHANNELS, _RBF_WIDTH = 96, 400.0
+_LEVEL_STEP = 0.22
 _TURN = 2 * np.pi / TURNS
 
 
@@ -63,6 +65,14 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
     return fit_single_pass(
         recipe, labels, options, mapper, progress, lambda some: sticks.labelled(some).all()
     )
+
+
+def _thinned(pyramid: Pyramid) -> Pyramid:
+    """The same range in fewer levels: a rectangle is still found a tenth too large or small."""
+    low, high = np.log(pyramid.zooms)[[0, -1]]
+    count = min(len(pyramid.zooms), int((high - low) / _LEVEL_STEP + 0.25) + 1)
+    levels = (low + high) / 2 + _LEVEL_STEP * (np.arange(count) - (count - 1) / 2)
+    return replace(pyramid, zooms=tuple(np.exp(levels).tolist()))
 
 
 class Body:
@@ -81,6 +91,7 @@ class Body:
         self._rng = np.random.default_rng(options.seed)
         objects = [one for _, some in images for one in some]
         self.shots = take_shots(images, np.array(sticks.ends), self._size(objects), 2)
+        self.shots = replace(self.shots, pyramid=_thinned(self.shots.pyramid))
         self.choices = [f"Objects are seen {self.shots.size:.0f} pixels across."]
         located = np.array([one.located for one in objects])
         # A point that was left out is hidden too, unless the user says that it is just unknown.

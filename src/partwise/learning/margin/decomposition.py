@@ -17,9 +17,9 @@ from partwise.learning.margin.problem import Hardest, Problem
 from partwise.learning.margin.slaves import Entry, Ledger, Slave
 
 #: ADMM's penalty, or the first subgradient step, against a slave's typical squared feature.
-_STIFFNESS = 1.5
+_STIFFNESS = 0.8
 #: Exchanges of prices between two searches for new entries, which cost more.
-_EXCHANGES = 12
+_EXCHANGES = 15
 #: ADMM converges for any factor below two by which the slaves' moves are exaggerated.
 _RELAXATION = 1.7
 

@@ -11,7 +11,7 @@ from partwise.learning.margin.problem import Problem
 from partwise.learning.margin.working_set import FIELDS, WorkingSet
 
 #: Solves for which an entry with no mass is kept.
-_PATIENCE = 8
+_PATIENCE = 24
 
 
 class Entry(NamedTuple):
