@@ -81,7 +81,6 @@ def setup_content(session: Session) -> Content:
 
 def picture_content(session: Session, number: int) -> Content:
     sheet, (objects, revision) = session.sheet(number), session.label(number)
-    guess = None if objects else session.predict(number)
     return {
         "number": number,
         "title": session.title(number),
@@ -90,7 +89,7 @@ def picture_content(session: Session, number: int) -> Content:
         "levels": sheet.levels,
         "objects": list(map(object_content, objects)),
         "revision": revision,
-        "guess": guess and object_content(guess),
+        "guesses": [] if objects else list(map(object_content, session.propose(number))),
     }
 
 

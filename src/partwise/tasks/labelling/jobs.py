@@ -37,19 +37,35 @@ class Draft:
     locator: Locator
     skeleton: Skeleton
 
-    def pose(self, sighting: Sighting, hints: Hints, others: Sequence[Instance]) -> Pose:
-        """The best pose under ``hints`` or, with no pins, the best that is none of ``others``.
+    def objects(self, sighting: Sighting) -> list[Instance]:
+        """The best object or, if some labelled picture has several, all that are found."""
+        summary = self.locator.summary
+        found = sighting.objects() if summary.objects > summary.images else []
+        return self._widened(found or [sighting.best()])
 
-        Points that the model has yet to learn are NaN.
-        """
+    def pose(self, sighting: Sighting, hints: Hints, others: Sequence[Instance]) -> Instance | None:
+        """The best pose under ``hints`` or, with no pins, the best that is none of ``others``."""
         known = {self.skeleton.index(n): i for i, n in enumerate(self.locator.skeleton.names)}
         pins = {known[point]: xy for point, xy in hints.pins.items() if point in known}
         hidden = frozenset(known[point] for point in hints.hidden if point in known)
-        taken = [other.xy for other in others if other.located[list(known)].any()]
-        if pins or not taken:
-            return reordered(sighting.best(Hints(pins, hidden)), self.skeleton)
-        poses = [reordered(pose, self.skeleton) for pose in sighting.objects(len(taken) + 1)]
-        return max(poses, key=lambda p: min(np.nanmean(np.hypot(*(p.xy - xy).T)) for xy in taken))
+        if others and not pins:
+            return apart(self._widened(sighting.objects(len(others) + 1)), others)
+        return self._widened([sighting.best(Hints(pins, hidden))])[0]
+
+    def _widened(self, poses: list[Pose]) -> list[Instance]:
+        """With NaN for the points that the model has yet to learn."""
+        return [reordered(pose, self.skeleton).as_instance() for pose in poses]
+
+
+def apart(candidates: list[Instance], others: Sequence[Instance]) -> Instance | None:
+    """The first candidate that is left once each of ``others`` has claimed its nearest."""
+    left = list(candidates)
+    for other in others:
+        gaps = [np.ma.masked_invalid(np.hypot(*(one.xy - other.xy).T)) for one in left]
+        means = [gap.mean() if gap.count() else np.inf for gap in gaps]
+        if np.isfinite(means).any():
+            del left[int(np.argmin(means))]
+    return left[0] if left else None
 
 
 def rehearse(progress: Progress) -> tuple[Locator, ImageSource]:

@@ -186,6 +186,12 @@ class Session:
             image = self._store.get(self._source(number))
         return image.objects if image else [], revision_of(image)
 
+    def propose(self, number: int) -> list[Instance]:
+        """The objects that the latest model finds; none if there is no model yet."""
+        if (draft := self._draft) is None:
+            return self._proposals.get(number, [])
+        return draft.objects(self.sheet(number).sighting(draft.locator))
+
     def predict(
         self,
         number: int,
@@ -199,11 +205,13 @@ class Session:
         It saves nothing and never waits for training. Without pins it looks for an object that is
         none of ``others``. Points that no label has placed yet are NaN.
         """
-        skeleton, draft, sheet = self.skeleton, self._trainer.draft, self.sheet(number)
-        hints = Hints.named(skeleton, pin, hidden)
-        if draft is None or len(draft.skeleton) != len(skeleton):
-            return next(iter(self._proposals.get(number, [])[len(others) :]), None)
-        return draft.pose(sheet.sighting(draft.locator), hints, others).as_instance()
+        draft, sheet = self._draft, self.sheet(number)
+        hints = Hints.named(self.skeleton, pin, hidden)
+        if any(other.xy.shape != (len(self.skeleton), 2) for other in others):
+            raise InputError(f"Each of the other objects needs {len(self.skeleton)} points.")
+        if draft is None:
+            return jobs.apart(self._proposals.get(number, []), others)
+        return draft.pose(sheet.sighting(draft.locator), hints, others)
 
     def accept(
         self,
@@ -227,12 +235,13 @@ class Session:
                 raise InputError("An object has no points placed. Place some, or skip the picture.")
             unplaced = [one for one in old.instances if not one.located.any()]
             new = replace(old, instances=accepted + unplaced, size=size)
-            if revision_of(new) == revision and self.path.exists():
-                self._notebook.confirmed.add(revision)
-                self._notebook.save()
-            else:
+            unchanged = revision_of(new) == revision
+            if not (unchanged and self.path.exists()):
                 self._store.put(new)
                 self._sync()
+            if unchanged and number in dict(self._doubted(self._trainer.suspects or [])):
+                self._notebook.confirmed.add(revision)
+                self._notebook.save()
             return revision_of(new)
 
     def skip(self, number: int) -> None:
@@ -293,7 +302,7 @@ class Session:
         return self._trainer.wait(timeout)
 
     def status(self) -> Status:
-        trainer, draft = self._trainer, self._trainer.draft
+        trainer, draft = self._trainer, self._draft
         with self._lock:
             self._sync()
             return Status(
@@ -306,6 +315,12 @@ class Session:
                 None if trainer.suspects is None else list(self._doubted(trainer.suspects)),
                 trainer.finish,
             )
+
+    @property
+    def _draft(self) -> jobs.Draft | None:
+        """The latest model, unless it is of other points."""
+        draft = self._trainer.draft
+        return draft if draft and len(draft.skeleton) == len(self.skeleton) else None
 
     def _start_from(self, original: Labels) -> None:
         """Adopt a person's labels. A model's only stand in for predictions until there is one."""
@@ -321,6 +336,8 @@ class Session:
         self._store.refresh()
         if self._seen is not self.labels:
             self._seen, usable = self.labels, present(self.labels).labelled()
+            # In this order, a video is read once rather than once for each frame.
+            usable.images.sort(key=lambda one: (str(one.source.path), one.source.frame or 0))
             self._labelled = self._numbers(image.source for image in usable)
             if self._learn:
                 self._trainer.learn(usable, self._labelled | self._skipped)

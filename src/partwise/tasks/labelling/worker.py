@@ -4,6 +4,7 @@ In a thread, training would hold the interpreter's lock between its kernels, and
 dragged point would queue behind it. `multiprocessing` would run the caller's script again.
 """
 
+import io
 import logging
 import os
 import pickle
@@ -19,6 +20,8 @@ from typing import IO, Any, TypeVar
 
 from partwise.data.errors import InputError
 from partwise.data.progress import Progress
+from partwise.model.locator import Locator
+from partwise.storage.records import from_records, to_records
 
 Result = TypeVar("Result")
 
@@ -132,6 +135,17 @@ def serve() -> None:
             answer("error", RuntimeError(traceback.format_exc()))
 
 
-def _send(pipe: IO[bytes], message: Any) -> None:
-    pipe.write(pickle.dumps(message))
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A locator travels as its model file holds it, without what it has cached."""
+        return (_restored, to_records(value)) if isinstance(value, Locator) else NotImplemented
+
+
+def _restored(*stored: Any) -> object:
+    return from_records(*stored)[-1]
+
+
+def _send(pipe: IO[bytes], message: object) -> None:
+    _Pickler(content := io.BytesIO()).dump(message)
+    pipe.write(content.getbuffer())
     pipe.flush()

@@ -248,9 +248,13 @@ export class Editor {
     });
   }
 
-  async review({ number, parts }) {
+  async review(suspect) {
+    if (!suspect) return toast("No label is suspect.");
+    const { number, parts } = suspect;
     await this.open(number);
-    if (this.number === number && parts.length) this.select(this.sketch.names.indexOf(parts[0]));
+    if (this.number === number && this.sketch.names.includes(parts[0])) {
+      this.select(this.sketch.names.indexOf(parts[0]));
+    }
   }
 
   async #goOn() {
@@ -264,7 +268,7 @@ export class Editor {
     if (previous && discard) this.#unfinished.delete(this.number);
     else if (previous?.edited) this.#unfinished.set(this.number, previous);
     const picture = await get(`pictures/${number}`);
-    const sketch = this.#unfinished.get(number) ?? new Sketch(picture, picture.names);
+    const sketch = this.#unfinished.get(number) ?? new Sketch(picture);
     (await this.stage.prepare(sketch))();
     this.#unfinished.delete(number);
     if (previous && !back && previous.picture.number !== number) this.#visited.push(previous.picture.number);

@@ -24,6 +24,7 @@ const actions = {
   back: { keys: ["b"], help: "Back to the picture before", run: () => editor.back() },
   earlier: { keys: [",", "PageUp"], shown: [",", "."], help: "Previous or next in file order", repeats: true, run: () => editor.step(-1) },
   later: { keys: [".", "PageDown"], repeats: true, run: () => editor.step(1) },
+  review: { keys: ["r"], help: "Review the most suspect label", run: () => editor.review(editor.status.suspects?.[0]) },
   go: { keys: ["g"], help: "Go to a picture by its number", run: () => find("#place").select() },
   next: { keys: ["n"], shown: ["n", "p"], help: "Select the next or previous point", repeats: true, run: () => editor.selectBy(1) },
   previous: { keys: ["p"], repeats: true, run: () => editor.selectBy(-1) },

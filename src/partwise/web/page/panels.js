@@ -50,6 +50,7 @@ export function showSketch(sketch) {
 
 function hint({ names, points, selected, placing, picture, edited }) {
   const name = html("b", {}, names[selected] ?? "");
+  if (!names.length) return ["Name the parts to begin."];
   if (placing) return ["Click ", name, ", or press H if it is hidden."];
   if (selected !== null) return ["Drag ", name, ", click where it belongs, or nudge it with the arrow keys."];
   if (points.some((point) => kindOf(point) === "open")) return ["Select a part, then click it."];
@@ -103,7 +104,7 @@ function drawCurve(curve) {
     chart.append(svg("text", { x: x(count), y: bottom + 13, "text-anchor": "middle" }, `${count}`));
   }
   find("#curve-note").textContent = curve.length
-    ? "Pixels, on labels the model was not shown. When this levels off, you have enough."
+    ? "Pixels, on labels the model was not shown. It jumps while they are few; once it levels off, you have enough."
     : "Appears once there are enough labels to hold some out.";
   if (!curve.length) return;
   const points = curve.map(([count, error]) => `${x(count)},${y(error)}`).join(" ");

@@ -20,9 +20,9 @@ export class Sketch {
   #undos = [];
   #redos = [];
 
-  constructor(picture, names) {
+  constructor(picture) {
     this.picture = picture;
-    this.names = names;
+    this.names = picture.names;
     this.objects = picture.objects.map(({ xy, visible, box, identity }) => ({
       box,
       identity,
@@ -32,7 +32,11 @@ export class Sketch {
     this.selected = null;
     /** Whether clicks place the points one after another. */
     this.placing = false;
-    if (!this.objects.length) this.#begin(picture.guess);
+    if (this.objects.length) return;
+    picture.guesses.forEach((guess) => this.#begin(guess));
+    if (!this.objects.length) this.#begin(null);
+    this.active = 0;
+    this.selectGap();
   }
 
   get points() {

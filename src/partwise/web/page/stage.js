@@ -1,6 +1,6 @@
 // The picture with its points: zooming, panning, the loupe, and what the pointer does.
 
-import { clamp, find, freshContext, svg } from "./dom.js";
+import { clamp, find, freshContext, html, svg } from "./dom.js";
 import { kindOf } from "./sketch.js";
 import { Tiles } from "./tiles.js";
 
@@ -8,6 +8,7 @@ const GRAB = 11;
 const DRAG = 2.5;
 const MOST_ZOOM = 48;
 const MOST_NAMED = 20;
+const LOUPE = 3.5;
 const MARGIN = 12;
 
 export class Stage {
@@ -259,7 +260,8 @@ export class Stage {
   #drawMarks() {
     const { objects, active, selected, names } = this.sketch;
     const hovered = this.#pointer && !this.#gesture && this.#nearest(this.#pointer);
-    const radius = names.length > MOST_NAMED ? 4.5 : 6;
+    const radius = names.length > MOST_NAMED ? 4.5 : 7;
+    const tags = [];
     const groups = objects.map(({ points }, object) => {
       const at = points.map(({ xy }) => xy && this.#toScreen(xy));
       const group = svg("g", { class: object === active ? "active" : "other" });
@@ -271,32 +273,36 @@ export class Stage {
         const place = at[index] ?? (chosen && this.aim && this.#toScreen(this.aim));
         if (!place) return;
         const pointed = hovered?.object === object && hovered.index === index;
-        const name = chosen || pointed || (this.showsNames && object === active) ? names[index] : "";
-        group.append(mark(point, index, place, radius, chosen, name));
+        group.append(mark(point, index, place, radius, chosen));
+        if (chosen || pointed || (this.showsNames && object === active)) {
+          tags.push(tag(names[index], place, radius + (chosen ? 6 : 1), chosen || pointed));
+        }
       });
       return group;
     });
     find("#marks").replaceChildren(...(this.bare ? [] : groups));
+    find("#tags").replaceChildren(...(this.bare ? [] : tags));
   }
 
   #drawLoupe() {
     const loupe = find("#loupe");
     const aiming = this.sketch.placing && this.#pointer && this.#gesture?.kind !== "pan";
     const xy = this.dragging || this.#inspecting ? this.#focus : aiming && this.#toPicture(this.#pointer);
-    loupe.hidden = !xy || this.#view.zoom > 6 || distance(xy, this.inside(xy)) > 0.1;
+    const near = this.#view.zoom > Math.max(LOUPE * this.#whole(this.sketch).zoom, 1);
+    loupe.hidden = !xy || near || distance(xy, this.inside(xy)) > 0.1;
     if (loupe.hidden) return;
     const [x, y] = this.#toScreen(xy);
     loupe.classList.toggle("left", x > this.#size[0] - 260 && y < 260);
     const context = loupe.firstElementChild.getContext("2d");
     const side = context.canvas.width;
-    const zoom = (side / loupe.clientWidth) * Math.max(3.5 * this.#view.zoom, 1);
+    const zoom = (side / loupe.clientWidth) * LOUPE * this.#view.zoom;
     context.clearRect(0, 0, side, side);
     this.#tiles.draw(context, { zoom, x: side / 2 - (xy[0] + 0.5) * zoom, y: side / 2 - (xy[1] + 0.5) * zoom });
   }
 }
 
 /** A ring or, if pinned, a square, open so that the pixels under it can be seen. */
-function mark(point, index, [x, y], radius, chosen, name) {
+function mark(point, index, [x, y], radius, chosen) {
   const outline = (paint) =>
     svg("rect", {
       class: paint,
@@ -307,10 +313,15 @@ function mark(point, index, [x, y], radius, chosen, name) {
       rx: point.pinned ? 2 : radius,
     });
   const attributes = { transform: `translate(${x} ${y})`, "data-kind": kindOf(point), "data-index": index };
-  const group = svg("g", attributes, outline("shade"), outline("ring"), svg("circle", { class: "dot", r: 1.4 }));
-  if (chosen) group.append(svg("circle", { class: "halo", r: radius + 6.5 }));
-  if (name) group.append(svg("text", { x: radius + (chosen ? 9 : 4), y: -radius }, name));
+  const group = svg("g", attributes, outline("shade"), outline("ring"), svg("circle", { class: "dot", r: 1.5 }));
+  if (chosen) group.append(svg("circle", { class: "halo", r: radius + 5.5 }));
   return group;
+}
+
+function tag(name, [x, y], gap, foremost) {
+  const element = html("span", { class: foremost ? "foremost" : "" }, name);
+  element.style.translate = `${Math.round(x + gap)}px calc(${Math.round(y - gap)}px - 100%)`;
+  return element;
 }
 
 const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);

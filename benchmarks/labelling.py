@@ -1,0 +1,186 @@
+"""Measure the labelling page in Chromium: the clicks that it saves, and how soon it answers.
+
+    python benchmarks/labelling.py clicks dragging
+
+Each measurement prints one line of JSON. The data sets are read from ../shared/data. ``picture``
+makes docs/images/labelling.png from the demo's drawn figures.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+import partwise as pw
+from partwise.media.images import write_image
+from partwise.tasks.figures import write_figures
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT / "tests"))
+from browsing import Tab, chromium, server  # noqa: E402
+
+Figures = dict[str, Any]
+
+PICTURES, TOLERANCE = 20, 4
+DRAG_STEPS = 30
+#: From a move of the pointer until the unpinned points have been redrawn somewhere else.
+STOPWATCH = """() => {
+    const marks = document.querySelector("#marks");
+    const others = () => [...marks.querySelectorAll("[data-index]:not([data-kind=pinned])")]
+        .map((mark) => mark.getAttribute("transform")).join();
+    let began = null, before;
+    window.delays = [];
+    addEventListener("pointermove", (event) => ([began, before] = [event.timeStamp, others()]));
+    new MutationObserver(() => {
+        if (began === null || others() === before) return;
+        delays.push(performance.now() - began);
+        began = null;
+    }).observe(marks, { childList: true });
+}"""
+
+
+@contextmanager
+def opened(size: tuple[int, int], *arguments: object, **window: Any) -> Iterator[Tab]:
+    with server(*arguments) as (_, link), chromium() as browser:
+        yield Tab(browser, link, size, **window)
+
+
+def correct(tab: Tab, truth: np.ndarray, tolerance: float) -> int:
+    """Drag the worst point to its true place until none is too far off, and count the drags."""
+    for drags in range(2 * len(truth)):
+        points = tab.points()
+        errors = np.hypot(*(points - truth).T)
+        if errors.max() <= tolerance:
+            return drags
+        tab.drag(points[errors.argmax()], truth[errors.argmax()])
+    raise RuntimeError(f"Dragging does not bring {tab.title} within {tolerance} px.")
+
+
+def label(tab: Tab, truth: dict[str, np.ndarray], count: int, tolerance: float) -> list[int]:
+    """The clicks and drags on each picture, for a user who lets the model learn between them."""
+    clicks = []
+    for done in range(1, count + 1):
+        xy = truth[tab.title]
+        if done == 1:
+            for point in xy:
+                tab.click(point)
+        clicks.append(len(xy) if done == 1 else correct(tab, xy, tolerance))
+        tab.turn()
+        tab.see(f"#model:has-text('from {done} label')")
+        tab.see("#parts:not(:has([data-kind=open]))")
+    return clicks
+
+
+def clicks(folder: Path, data: Path) -> Figures:
+    """A folder of fly wings, labelled from nothing in the order that the page offers them."""
+    wings = pw.read_labels(data / "flywing" / "train.json")
+    truth = {Path(shutil.copy(i.source.path, folder)).name: i.objects[0].xy for i in wings}
+    with opened(wings.images[0].size, folder, "--points", ",".join(wings.skeleton.names)) as tab:
+        counts = label(tab, truth, PICTURES, TOLERANCE)
+    saved = pw.read_labels(folder / "partwise-labels.json")
+    errors = [np.hypot(*(i.objects[0].xy - truth[i.source.name]).T) for i in saved]
+    return {
+        "clicks": sum(counts),
+        "without help": PICTURES * len(wings.skeleton),
+        "by picture": counts,
+        "worst saved error": round(float(np.max(errors)), 2),
+    }
+
+
+def dragging(folder: Path, data: Path) -> Figures:
+    """Milliseconds on fly wings, and on faces of 73 points enlarged to 20 megapixels."""
+    figures = {}
+    for name, megapixels in (("flywing", None), ("imm_face", 20)):
+        labels = pw.read_labels(data / name / "train.json").labelled(7)
+        width, height = labels.images[0].size
+        zoom = 1 if megapixels is None else round(np.sqrt(megapixels * 1e6 / width / height), 1)
+        size = round(width * zoom), round(height * zoom)
+        for image in labels:
+            path = folder / name / f"{Path(image.source.name).stem}.jpg"
+            write_image(path, cv2.resize(pw.read_image(image.source), size))
+            image.source, image.size = pw.ImageSource(path.name, path), size
+            image.instances = [
+                replace(one, xy=(one.xy + 0.5) * zoom - 0.5) for one in image.objects
+            ]
+        pw.write_labels(labels.labelled(3), file := folder / name / "labels.json")
+        with opened(size, file, folder / name) as tab:
+            tab.see("#model[data-kind=sure]")
+            figures[f"{name}, model idle"] = _drag_delays(tab)
+            began = time.perf_counter()
+            tab.turn()
+            figures[f"{name}, next picture"] = round(1000 * (time.perf_counter() - began))
+            figures[f"{name}, model learning"] = _drag_delays(tab)
+    return figures
+
+
+def _drag_delays(tab: Tab) -> Figures:
+    tab.see("#parts:not(:has([data-kind=open]))")
+    x, y = tab.marks()[0]
+    tab.page.mouse.move(x, y)
+    tab.page.mouse.down()
+    tab.page.mouse.move(x + 4, y)
+    tab.marks()
+    tab.page.evaluate(STOPWATCH)
+    for step in range(DRAG_STEPS):
+        with tab.page.expect_response("**/predict"):
+            tab.page.mouse.move(x + 6 + step, y + step)
+        tab.marks()
+    tab.page.mouse.up()
+    delays = tab.page.evaluate("delays")
+    tab.press("z")
+    return {"median": round(np.median(delays)), "90%": round(np.quantile(delays, 0.9))}
+
+
+def picture(folder: Path, data: Path) -> Figures:
+    """The page after some labels, one of them wrong on purpose, with a point being dragged."""
+    figures = write_figures(folder, 40)
+    truth = {image.source.name: image.objects[0].xy for image in figures}
+    pw.write_labels(figures.subset([]), names := folder / "names.json")
+    with opened(figures.images[0].size, names, folder, window=(1240, 740)) as tab:
+        label(tab, truth, 11, 2)
+        xy = truth[tab.title]
+        tab.drag(tab.points()[4], xy[4] + (-6, 22))
+        tab.marks()
+        tab.turn()
+        tab.see("#suspects li")
+        points = tab.points()
+        errors = np.hypot(*(points - truth[tab.title]).T)
+        start, end = tab.on_screen([points[errors.argmax()], truth[tab.title][errors.argmax()]])
+        tab.page.mouse.move(*start)
+        tab.page.mouse.down()
+        tab.page.mouse.move(start[0] + 9, start[1])
+        tab.page.mouse.move(*end)
+        tab.marks()
+        tab.page.screenshot(path=(shot := folder / "page.png"))
+    out = ROOT / "docs" / "images" / "labelling.png"
+    out.parent.mkdir(exist_ok=True)
+    few_colours = Image.open(shot).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE, kmeans=1)
+    few_colours.save(out, optimize=True)
+    return {"bytes": out.stat().st_size}
+
+
+def main() -> None:
+    measurements = {job.__name__: job for job in (clicks, dragging, picture)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="+", choices=list(measurements))
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")
+    settings = parser.parse_args()
+    for name in settings.names:
+        with tempfile.TemporaryDirectory() as folder:
+            figures = measurements[name](Path(folder), settings.data)
+        print(json.dumps({"measurement": name} | figures), flush=True)
+
+
+if __name__ == "__main__":
+    main()
