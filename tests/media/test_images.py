@@ -11,8 +11,16 @@ from numpy.testing import assert_array_equal
 from PIL import ExifTags, Image, ImageOps
 
 from partwise.data.errors import InputError
-from partwise.data.labels import ImageSource
-from partwise.media.images import image_size, page_count, read_image, read_images, write_image
+from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
+from partwise.data.skeleton import Skeleton
+from partwise.media.images import (
+    image_size,
+    page_count,
+    read_image,
+    read_images,
+    require_labelled_sizes,
+    write_image,
+)
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
 GREY = np.ascontiguousarray(RGB[..., 0])
@@ -203,3 +211,33 @@ def test_writing_round_trips_and_leaves_no_other_file(tmp_path):
     assert_array_equal(read_image(tmp_path / "new" / "a.PNG"), RGB)
     with pytest.raises(InputError, match=r"End its name in \.png"):
         write_image(tmp_path / "a.doc", RGB)
+
+
+def labelled(source, size, *xy):
+    instance = Instance(np.array(xy, float), np.ones(len(xy), bool))
+    skeleton = Skeleton(tuple(map(str, range(len(xy)))))
+    return Labels(skeleton, [LabelledImage(source, [instance], size)])
+
+
+def test_labels_made_at_another_size_are_refused():
+    source = embedded(encoded(Image.fromarray(RGB), "PNG"))
+    require_labelled_sizes(labelled(source, (40, 24), (1, 2)))
+    require_labelled_sizes(labelled(ImageSource("absent.png"), (80, 48), (1, 2)))
+    with pytest.raises(InputError, match=r"picture is 40 by 24 .* was 80 by 48 .* originals"):
+        require_labelled_sizes(labelled(source, (80, 48), (1, 2)))
+
+
+def test_a_photograph_labelled_without_its_rotation_is_refused():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    source = embedded(encoded(Image.fromarray(RGB), "JPEG", exif=exif))
+    require_labelled_sizes(labelled(source, (24, 40), (1, 2)))
+    with pytest.raises(InputError, match="rotation tag"):
+        require_labelled_sizes(labelled(source, (40, 24), (1, 2)))
+
+
+def test_without_a_recorded_size_most_points_must_lie_inside():
+    source = embedded(encoded(Image.fromarray(RGB), "PNG"))
+    require_labelled_sizes(labelled(source, None, (39, 23), (-0.5, 0), (50, 2)))
+    with pytest.raises(InputError, match="2 of the 3 points"):
+        require_labelled_sizes(labelled(source, None, (39, 23), (3, 30), (50, 2)))

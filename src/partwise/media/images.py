@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import TypeAlias
@@ -11,7 +12,7 @@ import numpy as np
 
 from partwise.data.errors import InputError
 from partwise.data.files import atomic_path
-from partwise.data.labels import ImageSource
+from partwise.data.labels import ImageSource, Labels
 from partwise.media.folders import is_image, is_tiff, is_video
 from partwise.media.pixels import standard_pixels
 from partwise.media.stills import StillFile
@@ -25,12 +26,15 @@ __all__ = [
     "page_count",
     "read_image",
     "read_images",
+    "require_labelled_sizes",
     "write_image",
 ]
 
 Picture: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray
 
 _JPEG_QUALITY = 95
+_IF_RESIZED = "Give --images the folder of the originals, or correct the labels."
+_IF_TURNED = "Turn it back or remove its rotation tag, or label it again."
 
 
 def read_image(source: Picture, *, colour: bool | None = None) -> np.ndarray:
@@ -79,6 +83,36 @@ def image_size(source: Picture) -> tuple[int, int]:
         return Video(source.path).size
     with closing(_open(source)) as still:
         return still.size(_page(source))
+
+
+def require_labelled_sizes(labels: Labels) -> None:
+    """Refuse labels that were made on images of another size than those that were found.
+
+    That shows in a recorded size, or else in most points lying outside their images. Only headers
+    are read, and each video is opened once. Absent images are passed over.
+    """
+    video_size = cache(image_size)
+    points = strays = 0
+    for image in labels:
+        source = image.source
+        if not image.instances or not (source.path or source.data):
+            continue
+        in_video = source.data is None and is_video(source.path or "")
+        size = video_size(source.path) if in_video else image_size(source)
+        if image.size is not None and tuple(image.size) != size:
+            remedy = _IF_TURNED if tuple(image.size) == size[::-1] else _IF_RESIZED
+            raise InputError(
+                f"{source.path or source} is {size[0]} by {size[1]} pixels but was {image.size[0]} "
+                f"by {image.size[1]} in {labels.origin}, so its points would be misplaced. {remedy}"
+            )
+        xy = np.concatenate([one.xy[one.visible] for one in image.instances])
+        points += len(xy)
+        strays += int(((xy < -1) | (xy > size)).any(axis=1).sum())
+    if 2 * strays > points:
+        raise InputError(
+            f"{strays} of the {points} points in {labels.origin} lie outside their images, which "
+            f"were probably resized after labelling. {_IF_RESIZED}"
+        )
 
 
 def page_count(path: str | os.PathLike[str]) -> int:

@@ -10,6 +10,7 @@ from partwise.data.errors import InputError
 from partwise.data.labels import Labels
 from partwise.data.progress import Progress, silent
 from partwise.data.workers import Mapper, threads
+from partwise.media.images import require_labelled_sizes
 from partwise.model.locator import Locator
 from partwise.recipes.applicable import refuse_unused
 from partwise.recipes.options import FeatureChoice, Learner, Missing, Options, Recipe
@@ -26,6 +27,7 @@ def fit(
     refuse_unused(options)
     usable = labels.labelled(options.first)
     _check_labels(usable, options)
+    require_labelled_sizes(usable)
     recipe = import_module(f"partwise.recipes.{options.recipe}")
     with threads() as local:
         locator: Locator = recipe.fit(usable, options, mapper or local, progress)

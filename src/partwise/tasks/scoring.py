@@ -10,6 +10,7 @@ from partwise.data.skeleton import Skeleton
 from partwise.data.workers import threads
 from partwise.evaluation.measures import Evaluation, Match, match_objects
 from partwise.formats.jobs import listing
+from partwise.media.images import require_labelled_sizes
 from partwise.model.locator import Locator
 from partwise.tasks.shots import Shot, still_shots
 
@@ -22,6 +23,7 @@ def evaluate(locator: Locator, labels: Labels, progress: Progress = silent) -> E
     if not usable.images:
         raise InputError(f"{labels.origin} has no labelled points. Label at least one image.")
     _check_names(locator.skeleton, labels)
+    require_labelled_sizes(usable)
     shots = still_shots((image.source for image in usable), locator.colour)
     matches: list[Match] = []
     with threads() as mapper:
