@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 
 import partwise as pw
 from partwise.data.errors import InputError
@@ -117,6 +118,20 @@ def test_limbs_survives_a_file_and_obeys_a_pin(limbs, tmp_path):
     assert_allclose(loaded.locate(pixels).xy, limbs.locate(pixels).xy)
     pinned = loaded.locate(pixels, pin={"left_hand": (20, 20)})
     assert np.hypot(*(pinned["left_elbow"] - 20)) < 35
+
+
+def test_the_mean_weighs_every_level_by_its_probability(limbs):
+    locator = limbs.locator
+    pixels = np.full((100, 120, 3), 128, np.uint8)
+    means, totals = [], []
+    for zoom, view in zip(locator.pyramid.zooms, locator.pyramid.views((120, 100), 4), strict=True):
+        level = replace(locator, pyramid=replace(locator.pyramid, zooms=(zoom,), lean=(0, 0)))
+        posterior = level.look(pixels).posterior()
+        means.append(posterior.mean)
+        totals.append(posterior.log_z + locator.pyramid.odds(view, (120, 100)))
+    assert np.sort(softmax(totals))[-2] > 0.05
+    expected = np.average(means, axis=0, weights=softmax(totals))
+    assert_allclose(locator.look(pixels).finding().xy, expected, atol=0.2)
 
 
 def test_mirror_images_are_used_only_where_they_look_like_the_labels(limbs):

@@ -86,6 +86,17 @@ def find(
     return finding
 
 
+def mean_over(sights: list[Sight], hints: Hints) -> Finding:
+    """The posterior mean over several views of one image, as a finding in the likeliest."""
+    totals = np.array([sight.beliefs(hints, soft=True).total for sight in sights])
+    # A view with under a hundredth of the best one's probability is not worth its marginals.
+    likely = [i for i in np.argsort(-totals) if totals[i] >= totals.max() - np.log(100)]
+    findings = [find(sights[i], hints, "mean") for i in likely]
+    shares = np.exp(totals[likely] - totals.max())
+    findings[0].xy = np.average([finding.xy for finding in findings], axis=0, weights=shares)
+    return findings[0]
+
+
 @kernel
 def _centre(
     xy: np.ndarray, shares: np.ndarray, hidden: np.ndarray, trust: float, stride: float, steps: int

@@ -13,7 +13,7 @@ from partwise.data.stored import stored
 from partwise.features.picture import Picture
 from partwise.model.alternatives import distinct_poses
 from partwise.model.calibration import Calibration, Evidence
-from partwise.model.finding import Estimator, Finding, find
+from partwise.model.finding import Estimator, Finding, find, mean_over
 from partwise.model.hints import NO_HINTS, Hints
 from partwise.model.posterior import Posterior
 from partwise.model.pyramid import Pyramid
@@ -154,6 +154,8 @@ class Sighting:
         self, sights: list[Sight], hints: Hints = NO_HINTS, decoded: bool = False
     ) -> Finding:
         """The search's answer: from its marginals or, if ``decoded``, one consistent pose."""
+        if self.locator.estimator == "mean" and not decoded:
+            return mean_over(sights, hints)
         beliefs, sight = max(
             ((sight.beliefs(hints, soft=self._soft), sight) for sight in sights),
             key=lambda pair: pair[0].total,

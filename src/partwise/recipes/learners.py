@@ -37,7 +37,7 @@ class Schedule(NamedTuple):
     ridge: float = 0.03
     steps: int = 40
     rates: tuple[float, float] = (0.1, 0.02)
-    penalty: float = 0.003
+    penalty: float = 3e-4
 
 
 class Learned(NamedTuple):

@@ -93,10 +93,14 @@ def anatomy(locator: Locator) -> Anatomy:
 
 
 def _names(skeleton: Skeleton, stage: Stage) -> Iterator[str]:
-    sticks = {frozenset(ends): name for name, *ends in skeleton.sticks}
+    names = {frozenset([point]): name for point, name in enumerate(skeleton.names)}
+    names |= {
+        frozenset((a, b)): f"{skeleton.names[a]}-{skeleton.names[b]}" for a, b in skeleton.edges
+    }
+    names |= {frozenset(ends): name for name, *ends in skeleton.sticks}
     for part in range(len(stage.model.tree)):
         points = [i for i, some in enumerate(stage.carriers) if part in (p for p, _ in some)]
-        yield sticks.get(frozenset(points)) or "-".join(skeleton.names[i] for i in points)
+        yield names.get(frozenset(points), "")
 
 
 def _pair_weights(model: PartModel, child: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from partwise.model.candidates import as_xy
 from partwise.model.locator import Locator
 from partwise.tasks.anatomy import Anatomy, Part, anatomy
 
-_MOST_TEMPLATES, _MOST_NAMED = 100, 20
+_MOST_TEMPLATES = 100
 
 
 def draw_model(locator: Locator) -> Figure:
@@ -23,7 +23,7 @@ def draw_model(locator: Locator) -> Figure:
     )
     halves = figure.add_gridspec(1, 2)
     left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
-    draw_rest_pose(left.subplots(), body)
+    _draw_rest_pose(left.subplots(), body)
     left.suptitle(
         "Rest pose, in the model's own pixels. Springs at one standard deviation: solid as\n"
         "learned, dashed as the labels vary. Wedges show the same for angles.",
@@ -32,7 +32,9 @@ def draw_model(locator: Locator) -> Figure:
     shown = body.parts[:_MOST_TEMPLATES]
     columns = int(np.ceil(np.sqrt(len(shown))))
     which = "" if len(shown) == len(body.parts) else f" of the first {len(shown)} parts"
-    right.suptitle(f"Templates{which}: the brighter an edge, the more it counts.", size=9)
+    right.suptitle(
+        f"Templates{which}, framed in their parts' colours. Brighter edges count more.", size=9
+    )
     strongest = max(part.strengths.max(initial=1e-9) for part in shown)
     for index, part in enumerate(shown):
         ax = right.add_subplot(-(-len(shown) // columns), columns, index + 1)
@@ -40,14 +42,14 @@ def draw_model(locator: Locator) -> Figure:
         _draw_template(
             ax, part, part.strengths.max(initial=1e-9) if part.swing is None else strongest
         )
+        ax.spines[:].set(color=_paint(index), linewidth=3)
     return figure
 
 
-def draw_rest_pose(ax: Axes, body: Anatomy) -> None:
+def _draw_rest_pose(ax: Axes, body: Anatomy) -> None:
     """Parts, the tree that joins them, and each spring's ellipse."""
     for index, (part, parent) in enumerate(zip(body.parts, body.parents, strict=True)):
-        paint, corners = np.multiply(colour(index), 0.85), _corners(part)
-        middle = corners.mean(axis=0)
+        paint, corners = _paint(index), _corners(part)
         if body.oriented:
             ax.add_patch(Polygon(corners, facecolor=(*paint, 0.25), edgecolor=paint))
         if part.swing is not None:
@@ -64,10 +66,6 @@ def draw_rest_pose(ax: Axes, body: Anatomy) -> None:
             for covariance, style in ((part.covariance, "-"), (part.labelled, "--")):
                 if covariance is not None:
                     ax.plot(*(joint + _ellipse(covariance)).T, style, color=paint, linewidth=1.2)
-        if len(body.parts) <= _MOST_NAMED:
-            ax.annotate(
-                part.name, middle, (4, 4), textcoords="offset points", size=7, parse_math=False
-            )
     ax.scatter(body.xy[:, 0], body.xy[:, 1], s=10, color="black", zorder=3)
     ax.set_aspect("equal")
     ax.yaxis.set_inverted(True)
@@ -87,6 +85,11 @@ def _draw_template(ax: Axes, part: Part, full_strength: float) -> None:
     ax.set(facecolor="black", xticks=[], yticks=[])
     weight = "" if part.swing is None else f"\nweight {part.strengths[0]:.2f}"
     ax.set_title(part.name + weight, size=7, pad=2, parse_math=False)
+
+
+def _paint(index: int) -> tuple[float, float, float]:
+    red, green, blue = colour(index)
+    return 0.85 * red, 0.85 * green, 0.85 * blue
 
 
 def _corners(part: Part) -> np.ndarray:
