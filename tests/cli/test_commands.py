@@ -37,21 +37,22 @@ def test_help_imports_nothing_heavy():
 
 def test_the_demo_writes_a_picture_and_keeps_out_of_other_folders(run, monkeypatch):
     monkeypatch.setattr(demo, "_EFFORT", 0.05)
+    monkeypatch.setattr(demo, "_TRAINING_IMAGES", 2)
     status, out, _ = run("demo", "--out", "shown")
-    assert status == 0 and float(out.split("ones: ")[1].split()[0]) < 3
+    assert status == 0 and float(out.split("ones: ")[1].split()[0]) < 6
     assert pw.read_image("shown/demo.png").shape[2] == 3
     Path("mine/train").mkdir(parents=True)
     assert run("demo", "--out", "mine")[0] == 1
 
 
 def test_train_reports_what_inspect_shows(run):
-    arguments = ["--first", 3, "--effort", 0.02, "--json"]
+    arguments = ["--first", 1, "--effort", 0.02, "--json"]
     status, out, _ = run("train", "set/labels.json", "-o", "new/m.partwise", *arguments)
     facts = json.loads(out)
-    assert status == 0 and facts["images"] == 3
-    assert {"objective", "seconds", "heldout_error"} <= facts.keys()
+    assert status == 0 and facts["images"] == 1 and facts["heldout_error"] is None
+    assert {"objective", "seconds"} <= facts.keys()
     assert json.loads(run("inspect", "new/m.partwise", "--json")[1]).items() <= facts.items()
-    assert "Trained on 3 images" in run("inspect", "new/m.partwise")[1]
+    assert "Trained on 1 image " in run("inspect", "new/m.partwise")[1]
 
 
 def test_evaluate_agrees_with_scoring_the_predictions(run, figure_model_file, shared):

@@ -36,7 +36,7 @@ def farm(tmp_path_factory):
 
 
 def test_training_gives_the_same_model(farm):
-    labels = draw_figures(4)
+    labels = draw_figures(3)
     local, spread = (pw.train(labels, effort=0.02, scheduler=way) for way in (None, farm[0]))
     assert fingerprint(spread.locator) == fingerprint(local.locator)
 

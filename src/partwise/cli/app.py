@@ -9,6 +9,7 @@ import typer
 
 from partwise.cli import audit, convert, demo, evaluate, inspect, label, predict, suggest, train
 from partwise.cli.console import BAD_INPUT, Warnings, tell
+from partwise.cli.help import SectionedCommand
 from partwise.data.errors import InputError
 
 app = typer.Typer(
@@ -29,7 +30,7 @@ for command in (
     audit.audit,
     label.label,
 ):
-    app.command()(command)
+    app.command(cls=SectionedCommand)(command)
 
 
 def _show_version(asked: bool) -> None:
