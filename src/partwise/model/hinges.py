@@ -96,7 +96,7 @@ class Hinge:
     def steps(
         self, parent: Candidates, child: Candidates, above: np.ndarray, below: np.ndarray
     ) -> np.ndarray:
-        """``(n, 3)`` changes of turn, row and column between pairs of states; arbitrary if hidden."""
+        """``(n, 3)`` changes of turn, row and column between states; arbitrary if hidden."""
         steps = self.cells(child, is_parent=False).take(below, axis=0, mode="clip")
         steps -= self.cells(parent, is_parent=True).take(above, axis=0, mode="clip")
         steps[:, 0] %= TURNS

@@ -70,7 +70,7 @@ class Rectangles:
 
     @cached_property
     def _units(self) -> np.ndarray:
-        """By part, what one step of a value is worth: large or small, its cells have length about 1."""
+        """By part, what one step of a value is worth, so that any part has about unit length."""
         step = CLIP / 127 if self.lift is None else self.lift.unit
         return (step / np.sqrt(self.boxes[:, 1] * self.boxes[:, 2])).astype(np.float32)
 

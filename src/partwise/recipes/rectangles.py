@@ -70,7 +70,7 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
 def _thinned(pyramid: Pyramid) -> Pyramid:
     """The same range in fewer levels: a rectangle is still found a tenth too large or small."""
     low, high = np.log(pyramid.zooms)[[0, -1]]
-    count = min(len(pyramid.zooms), int((high - low) / _LEVEL_STEP + 0.25) + 1)
+    count = min(len(pyramid.zooms), max(round((high - low) / _LEVEL_STEP), 2))
     levels = (low + high) / 2 + _LEVEL_STEP * (np.arange(count) - (count - 1) / 2)
     return replace(pyramid, zooms=tuple(np.exp(levels).tolist()))
 

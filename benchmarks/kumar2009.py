@@ -1,0 +1,323 @@
+"""Regenerate docs/kumar-2009.md: the paper's Table 2, the solvers' race, and the variations.
+
+    python benchmarks/kumar2009.py --dlib PYTHON --plot docs/kumar-2009-gaps.png
+
+PYTHON is an interpreter that has dlib and NumPy. Name measurements to run only those. Each prints
+lines of JSON. Times are CPU seconds, and the data sets are read from ../shared/data.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from signers import draw_signers
+from threadpoolctl import threadpool_limits
+
+import partwise as pw
+from partwise.data.progress import silent
+from partwise.evaluation.sticks import sticks_right
+from partwise.features.picture import Picture
+from partwise.learning.margin.certificate import Bounds, Certificate
+from partwise.learning.margin.problem import Problem
+from partwise.learning.margin.solvers import SOLVERS
+from partwise.learning.structure import most_rigid_tree
+from partwise.media.images import read_image
+from partwise.model.parts import PartModel
+from partwise.model.stage import Sight
+from partwise.recipes.learners import learn
+from partwise.recipes.margin import background_files, background_pixels, pose_problem
+from partwise.recipes.options import Options
+from partwise.recipes.rectangles import SCHEDULE, Body
+from partwise.recipes.sticks import Sticks
+
+GAP = 1e-3
+#: The most CPU seconds for the solvers that may need far more.
+BUDGETS = {"isvm2": 120, "dlib": 45, "decomposition": 200, "subgradient": 15}
+_BIAS_FEATURE = 10.0
+clock = time.process_time
+
+
+def show(measurement: str, **figures: Any) -> None:
+    def plain(value: Any) -> Any:
+        return float(f"{value:.6g}") if isinstance(value, float) else value
+
+    print(json.dumps({measurement: {k: plain(v) for k, v in figures.items()}}), flush=True)
+
+
+class Setup:
+    """The rectangles recipe on some labels, up to the point where a learner takes over."""
+
+    def __init__(self, labels: pw.Labels, **choices: Any) -> None:
+        began = clock()
+        self.options = Options(recipe="rectangles", **choices)
+        self.sticks = Sticks.of(labels, "rectangles")
+        images = [(Picture(read_image(i.source, colour=True)), i.objects) for i in labels]
+        self.body = Body(self.sticks, labels.skeleton.names, None, self.options, images)
+        self.stage, self.examples = self.body.build(most_rigid_tree(self.body.costs()), map)
+        model, pyramid = self.stage.model, self.body.shots.pyramid
+        self.backgrounds = [
+            self.body.shortlist(model.appearance.observe(background_pixels(pyramid, 2, True, job)))
+            for job in enumerate(background_files(self.options.negatives))
+        ]
+        self.seconds = clock() - began
+
+    @cached_property
+    def problem(self) -> Problem:
+        model = self.stage.model
+        return pose_problem(model, self.examples, self.backgrounds, self.options, SCHEDULE.penalty)
+
+    def accuracies(self, models: Sequence[PartModel], test: pw.Labels) -> list[dict[str, float]]:
+        """Each model's stick measures, with the images' features computed once for all."""
+        found = np.zeros((len(models), len(test), len(test.skeleton), 2))
+        for number, image in enumerate(test):
+            picture, best = Picture(read_image(image.source, colour=True)), [-np.inf] * len(models)
+            for view in self.body.shots.pyramid.views(picture.size, 2):
+                scene = self.stage.model.appearance.observe(picture.draw(view))
+                for which, model in enumerate(models):
+                    beliefs = model.beliefs(scene, soft=False)
+                    if beliefs.total > best[which]:
+                        best[which], sight = beliefs.total, Sight(self.stage, view, scene, [])
+                        found[which, number] = sight.points(beliefs.decode()[None])[0]
+        truth = self.sticks.segments(np.array([image.objects[0].xy for image in test]))
+        rights = (sticks_right(self.sticks.names, truth, self.sticks.segments(xy)) for xy in found)
+        return [{k: round(100 * float(v.mean()), 2) for k, v in r.items()} for r in rights]
+
+
+class Run(Certificate):
+    """One solver on one problem, with its best weights at each report."""
+
+    def __init__(self, problem: Problem, name: str, budget: float, gap: float = GAP) -> None:
+        self.name, self._best = name, []
+        super().__init__(problem, gap, budget, lambda *_: self._best.append(self.weights), clock)
+
+    def solve(self) -> "Run":
+        SOLVERS[self.name](self.problem, self, map)
+        return self
+
+    def after(self, seconds: float) -> tuple[PartModel, Bounds]:
+        """The state at the first report past a time, or at the last."""
+        index = min(sum(b.seconds < seconds for b in self.history), len(self.history) - 1)
+        return self.problem.model_at(self._best[index]), self.history[index]
+
+    def figures(self) -> dict[str, Any]:
+        last = self.history[-1]
+        counts = {"solver": self.name, "passes": len(self.history), "solved": bool(self.solved)}
+        return counts | last._asdict() | {"gap": last.gap}
+
+
+def run_dlib(problem: Problem, python: str, dual: float) -> Run:
+    """dlib with our oracle. It has no bound for our objective, so it is lent the best ``dual``."""
+    run, centre = Run(problem, "dlib", BUDGETS["dlib"]), problem.positive_features.mean(axis=0)
+    signs = np.repeat([-1.0, 1.0], [len(problem.positives), len(problem.negatives)])[:, None]
+    command = [python, str(Path(__file__).with_name("dlib_structural.py"))]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
+        assert peer.stdin and peer.stdout
+        try:
+            reply = np.array([len(signs), len(centre) + 1, problem.penalty])
+            while not run.finished:
+                peer.stdin.write(reply.tobytes())
+                peer.stdin.flush()
+                asked = np.frombuffer(peer.stdout.read(8 * (len(centre) + 2)))
+                if not len(asked):
+                    break
+                z, run.clock = asked[1:-1], lambda spent=asked[0]: clock() + spent
+                hardest = problem.hardest(problem.model_at(z))
+                run.report(z, hardest, dual)
+                rows = np.vstack([problem.positive_features, [one.features[0] for one in hardest]])
+                reply = signs * np.column_stack([rows - centre, np.full(len(rows), _BIAS_FEATURE)])
+        finally:
+            peer.kill()
+    return run
+
+
+class Bench:
+    def __init__(self, settings: argparse.Namespace) -> None:
+        self.settings = settings
+        self.races: dict[int, list[Run]] = {}
+
+    def labels(self, name: str) -> pw.Labels:
+        return pw.read_labels(self.settings.data / f"{name}.json").labelled()
+
+    @cached_property
+    def buffy(self) -> tuple[pw.Labels, pw.Labels]:
+        train, test = self.labels("buffy/sticks_train"), self.labels("buffy/sticks_test")
+        # Compile, or load what was compiled, outside the timings.
+        for name in ("cutting-plane", "decomposition"):
+            Run(Setup(train.subset(range(3)), candidates=50).problem, name, 0).solve()
+        return train, test
+
+    def table(self) -> None:
+        """Table 2, in which the baselines get twice the time, and every solver's time."""
+        train, test = self.buffy
+        models, rows = [], []
+        for h in self.settings.candidates:
+            setup = Setup(train, candidates=h)
+            problem = setup.problem
+            ours = Run(problem, "cutting-plane", np.inf).solve()
+            twice = 2 * ours.history[-1].seconds
+            runs = [ours, Run(problem, "isvm1", twice).solve()]
+            runs.append(Run(problem, "isvm2", BUDGETS["isvm2"]).solve())
+            for run in runs:
+                model, bounds = run.after(twice)
+                models.append(model)
+                rows.append({"h": h, "solver": run.name, "gap": bounds.gap})
+            if h == 250:
+                runs += [
+                    Run(problem, s, BUDGETS[s]).solve() for s in ("decomposition", "subgradient")
+                ]
+            if h == 1500 and self.settings.dlib:
+                runs.append(run_dlib(problem, self.settings.dlib, max(run.dual for run in runs)))
+            show("setup", h=h, seconds=setup.seconds, weights=problem.model.size)
+            for run in runs:
+                show("race", h=h, null=problem.null_objective, **run.figures())
+            self.races[h] = [_history_only(run) for run in runs]
+        if self.settings.plot:
+            self._plot()
+        # The candidates change nothing but the weights, so one setup serves every model.
+        for row, figures in zip(rows, setup.accuracies(models, test), strict=True):
+            show("table", **row, **figures)
+
+    def _plot(self) -> None:
+        from matplotlib.figure import Figure
+
+        figure = Figure((10, 7), layout="constrained")
+        names = ["cutting-plane", "isvm1", "isvm2", "decomposition", "subgradient", "dlib"]
+        for ax, (h, runs) in zip(
+            figure.subplots(2, 2).flat, sorted(self.races.items()), strict=False
+        ):
+            for run in runs:
+                points = [(bounds.seconds, max(bounds.gap, GAP / 10)) for bounds in run.history]
+                ax.loglog(*np.transpose(points), f"C{names.index(run.name)}.-", label=run.name)
+            ax.axhline(GAP, color="0.6", linestyle=":")
+            ax.set(title=f"h = {h}", xlabel="CPU seconds", ylabel="certified relative gap")
+            ax.legend(fontsize=8)
+        figure.savefig(self.settings.plot, dpi=90)
+
+    def agreement(self) -> None:
+        """Every exact solver on a problem that the QP library can take."""
+        problem = Setup(
+            self.buffy[0].subset(range(0, 160, 40)), candidates=6, rivals="any-wrong"
+        ).problem
+        for name in ("compact-qp", "cutting-plane", "decomposition", "isvm2"):
+            show("agreement", **Run(problem, name, 60, 1e-5).solve().figures())
+
+    def command(self) -> None:
+        """Training and prediction as a user runs them: with held-out images and confidence."""
+        (train, test), began = self.buffy, clock()
+        model = pw.train(train, recipe="rectangles")
+        trained = clock()
+        result = pw.evaluate(model, test)
+        show(
+            "command",
+            train_seconds=trained - began,
+            seconds_a_frame=(clock() - trained) / len(test),
+            peak_gb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+            gap=model.locator.summary.gap,
+            sticks={name: round(own["overlap"], 1) for name, own in result.sticks.items()},
+            **{name: result[name] for name in ("overlap", "strict_pcp", "loose_pcp")},
+        )
+
+    def learners(self) -> None:
+        """Each learner on each paper's model."""
+        (train, test), models, rows = self.buffy, [], []
+        setup = Setup(train)
+        for learner in ("generative", "conditional"):
+            began, options = clock(), replace(setup.options, learner=learner)
+            models.append(
+                learn(setup.stage.model, setup.examples, options, SCHEDULE, map, silent).model
+            )
+            rows.append({"learner": learner, "seconds": clock() - began})
+        rows.append({"learner": "the parts' own SVMs"})
+        for row, figures in zip(
+            rows, setup.accuracies([*models, setup.stage.model], test), strict=True
+        ):
+            show("rectangles", **row, **figures)
+        train, test = self.labels("motorbikes/train"), self.labels("motorbikes/test")
+        for learner in ("generative", "conditional", "margin"):
+            began = clock()
+            model = pw.train(train, recipe="patches", learner=learner)
+            figures = {"seconds": clock() - began, "gap": model.locator.summary.gap}
+            show(
+                "patches",
+                learner=learner,
+                **figures,
+                trimmed200=pw.evaluate(model, test)["trimmed200"],
+            )
+
+    def signers(self) -> None:
+        """Eight parts with occlusion, on generated figures."""
+        train, test = draw_signers(100, seed=0), draw_signers(95, seed=1)
+        truth = np.array([image.objects[0].xy for image in test]).reshape(len(test), -1, 2, 2)
+        seen = np.array([image.objects[0].visible[::2] for image in test])
+        for rivals in (None, "all-wrong"):
+            began, skin = clock(), ("head", "left_hand", "right_hand")
+            model = pw.train(train, recipe="rectangles", skin=skin, rivals=rivals)
+            seconds, poses = clock() - began, [model.locate(read_image(i.source)) for i in test]
+            guess = np.array([pose.xy for pose in poses]).reshape(truth.shape)
+            hidden = ~np.array([pose.visible[::2] for pose in poses])
+            right = sticks_right([s[0] for s in test.skeleton.sticks], truth, guess)["overlap"]
+            shares = {
+                "hidden": ~seen,
+                "overlap": right,
+                "overlap_of_visible": right[seen],
+                "hidden_found": hidden[~seen],
+                "visible_called_hidden": hidden[seen],
+            }
+            figures = {name: 100 * float(values.mean()) for name, values in shares.items()}
+            show("signers", choice=model.locator.summary.choices[-1], seconds=seconds, **figures)
+
+    def variations(self) -> None:
+        """The other pair terms, negatives and kernel, at h = 500."""
+        train, test = self.buffy
+        backgrounds = str(self.settings.data / "backgrounds")
+        linear = [{"negatives": backgrounds}, {"negatives": backgrounds, "rivals": "none"}]
+        linear += [
+            {"pairs": f"{cut}{cost}"}
+            for cut in ("", "truncated-")
+            for cost in ("linear", "quadratic")
+        ]
+        for group in (linear, [{"kernel": "rbf"}]):
+            models, rows = [], []
+            for choices in group:
+                setup = Setup(train, candidates=500, **choices)
+                run = Run(setup.problem, "cutting-plane", np.inf).solve()
+                models.append(run.after(np.inf)[0])
+                rows.append(
+                    {"choices": list(choices), "value": [*choices.values()][-1]} | run.figures()
+                )
+            for row, figures in zip(rows, setup.accuracies(models, test), strict=True):
+                show("variations", **row, **figures)
+
+
+def _history_only(run: Run) -> Run:
+    """Let go of the problem's scenes."""
+    del run.problem
+    return run
+
+
+def main() -> None:
+    every = ["table", "command", "agreement", "signers", "learners", "variations"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measurements", nargs="*", default=every, help=", ".join(every))
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    parser.add_argument("--candidates", type=int, nargs="+", default=[1500, 1000, 500, 250])
+    parser.add_argument("--dlib", metavar="PYTHON")
+    parser.add_argument("--plot", type=Path)
+    bench = Bench(parser.parse_args())
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
+
+    with threadpool_limits(1):
+        for name in bench.settings.measurements:
+            getattr(bench, name)()
+
+
+if __name__ == "__main__":
+    main()
