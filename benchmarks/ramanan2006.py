@@ -134,17 +134,27 @@ class Experiments:
             model = pw.train(labels, recipe="patches", learner="generative")
         row("motorbikes", self.tested("motorbikes", model)[0]["trimmed200"])
 
-    def springs(self) -> None:
-        """What conditional training does to the springs, which the paper finds it widens."""
-        header("Springs", "set", "learned over labelled deviation: least", "median", "most")
+    def changes(self) -> None:
+        """What conditional training does to a model, as ratios to the generative one's."""
+        columns = (
+            "springs' deviation",
+            "rest pose's size",
+            "appearance weights' size",
+            "their cosine",
+        )
+        header("Conditional over generative", "set", *columns)
         for name in TABLES:
-            parts = anatomy(self.trained(name, learner="conditional")[0].locator).parts
-            ratios = [
-                (np.linalg.det(part.covariance) / np.linalg.det(part.labelled)) ** 0.25
-                for part in parts
-                if part.labelled is not None
-            ]
-            row(name, *np.quantile(ratios, [0, 0.5, 1]).tolist())
+            sizes, weights = [], []
+            for learner in ("generative", "conditional"):
+                locator = self.trained(name, learner=learner)[0].locator
+                body, model = anatomy(locator), locator.search.model
+                springs = [part.covariance for part in body.parts if part.covariance is not None]
+                # Each part's last weight is a bias, which moves no pose.
+                own = model.weights[: model.appearance.size].reshape(len(body.parts), -1)[:, :-1]
+                deviation = np.mean(np.linalg.det(springs) ** 0.25)
+                sizes.append([deviation, body.xy.var(axis=0).sum() ** 0.5, np.linalg.norm(own)])
+                weights.append(own / np.linalg.norm(own))
+            row(name, *np.divide(sizes[1], sizes[0]).tolist(), float(np.vdot(*weights)))
 
     def variants(self) -> None:
         self._compare("Optimisers and covariances", VARIANTS)
@@ -196,7 +206,7 @@ class Experiments:
 
 
 def main() -> None:
-    sections = [*TABLES, "unshrunk", "springs", "detection", "caricature", "variants", "stars"]
+    sections = [*TABLES, "unshrunk", "changes", "detection", "caricature", "variants", "stars"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")

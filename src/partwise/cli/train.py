@@ -78,7 +78,7 @@ def train(
     ] = None,
     mirror: Annotated[
         bool | None,
-        Option(help="For limbs and rectangles: add mirror images. By default, where they fit."),
+        Option(help="Also train on mirror images. By default, where they fit. Not for patches."),
     ] = None,
     solver: Annotated[Solver | None, _margin(help="By default, cutting-plane.")] = None,
     step: Annotated[Step | None, _margin(help="For decomposition; by default, admm.")] = None,
