@@ -98,9 +98,9 @@ def status_content(session: Session, showing: int | None) -> Content:
     if outcome := status.finish.outcome:
         files = [str(path.relative_to(session.results)) for path in outcome.files]
         finish = {"files": files, "pictures": outcome.pictures, "skipped": outcome.skipped[:_SHOWN]}
-    suspects = status.suspects and [
+    suspects = [
         {"number": number, "title": session.title(number), "reason": one.reason, "parts": one.parts}
-        for number, one in status.suspects[:_SHOWN]
+        for number, one in (status.suspects or [])[:_SHOWN]
     ]
     return {
         "names": session.skeleton.names,
@@ -113,7 +113,7 @@ def status_content(session: Session, showing: int | None) -> Content:
         "problem": status.problem,
         "leftOut": session.problems[-_SHOWN:],
         "curve": status.curve,
-        "suspects": suspects,
+        "suspects": None if status.suspects is None else suspects,
         "finish": {
             "activity": status.finish.activity and asdict(status.finish.activity),
             "problem": status.finish.problem,
