@@ -106,13 +106,10 @@ class Bench:
         figures = {}
         for name in self.settings.sets:
             pool, test = self.labels(name, "train"), self.labels(name, "test")
-            for suggested in (False, True):
-                seeds = range(self.settings.seeds)
-                curves = [self._learning_curve(pool, test, seed, suggested) for seed in seeds]
-                figures[f"{name}, {'suggested' if suggested else 'random'}"] = {
-                    "mean": np.mean(curves, axis=0).tolist(),
-                    "by_seed": curves,
-                }
+            runs = np.array([self._curves(pool, test, seed) for seed in range(self.settings.seeds)])
+            for way, curves in zip(("random", "suggested"), runs.swapaxes(0, 1), strict=True):
+                mean = curves.mean(axis=0).tolist()
+                figures[f"{name}, {way}"] = {"mean": mean, "by_seed": curves.tolist()}
         return {"labels": [5, *self.settings.sizes]} | figures
 
     def audit(self) -> Figures:
@@ -140,22 +137,24 @@ class Bench:
             "backgrounds_with_sure_point_percent": 100 * np.mean(np.array(surest) > 0.5),
         }
 
-    def _learning_curve(
-        self, pool: pw.Labels, test: pw.Labels, seed: int, suggested: bool
-    ) -> list[float]:
+    def _curves(self, pool: pw.Labels, test: pw.Labels, seed: int) -> list[list[float]]:
+        def trained(images: list[pw.LabelledImage]) -> pw.Model:
+            return pw.train(replace(pool, images=images), effort=self.settings.effort, seed=seed)
+
         shuffled = pool.subset(np.random.default_rng(seed).permutation(len(pool))).images
         by_source = {image.source: image for image in pool}
-        chosen, errors = shuffled[:5], []
-        for size in (*self.settings.sizes, None):
-            model = pw.train(replace(pool, images=chosen), effort=self.settings.effort, seed=seed)
-            errors.append(pw.evaluate(model, test)["mean"])
-            if size and suggested:
-                done = [image.source for image in chosen]
-                more = suggest(model.locator, clips_of(by_source), size - len(done), labelled=done)
-                chosen += [by_source[image.source] for image in more]
-            else:
-                chosen = shuffled[:size]
-        return errors
+        chosen = shuffled[:5]
+        random = [trained(chosen)]
+        suggested = random.copy()
+        for size in self.settings.sizes:
+            done = [image.source for image in chosen]
+            more = suggest(
+                suggested[-1].locator, clips_of(by_source), size - len(done), labelled=done
+            )
+            chosen += [by_source[image.source] for image in more]
+            suggested.append(trained(chosen))
+            random.append(trained(shuffled[:size]))
+        return [[pw.evaluate(model, test)["mean"] for model in way] for way in (random, suggested)]
 
 
 def main() -> None:
@@ -167,7 +166,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="for suggest and audit")
     parser.add_argument("--sets", nargs="+", default=["openfield", "mirror_mouse"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[10, 20, 30], help="for suggest")
-    parser.add_argument("--effort", type=float, default=0.25, help="of suggest's many trainings")
+    parser.add_argument("--effort", type=float, default=0.2, help="of suggest's many trainings")
     settings = parser.parse_args()
     for name in settings.measurements:
         began = time.process_time()
