@@ -113,11 +113,12 @@ class Run(Certificate):
         return counts | last._asdict() | {"gap": last.gap}
 
 
-def run_dlib(problem: Problem, python: str, dual: float) -> Run:
+def run_dlib(problem: Problem, python: str, dual: float, cache: int = 40) -> Run:
     """dlib with our oracle. It has no bound for our objective, so it is lent the best ``dual``."""
     run, centre = Run(problem, "dlib", BUDGETS["dlib"]), problem.positive_features.mean(axis=0)
     signs = np.repeat([-1.0, 1.0], [len(problem.positives), len(problem.negatives)])[:, None]
-    command = [python, str(Path(__file__).with_name("dlib_structural.py"))]
+    command = [python, str(Path(__file__).with_name("dlib_structural.py")), str(cache)]
+    command.append(str(BUDGETS["dlib"]))
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
         assert peer.stdin and peer.stdout
         try:

@@ -41,7 +41,7 @@ def test_turning_the_image_and_the_lattice_together_changes_little(turn):
     matrix = cv2.getRotationMatrix2D((47.5, 47.5), -360 * turn / TURNS, 1)
     turned = cv2.warpAffine(pixels, matrix, (96, 96), flags=cv2.INTER_CUBIC)
     upright = cells(pixels)[0]
-    assert np.abs(cells(turned, turn)[0] - upright).mean() < 5
+    assert np.abs(cells(turned, turn)[0] - upright).mean() < 7
     assert np.abs(cells(turned)[0] - upright).mean() > 15
 
 

@@ -75,7 +75,7 @@ def test_it_finds_the_parts_and_survives_saving(options, tmp_path):
 
 def test_solvers_agree_and_certify_it():
     summaries = [
-        train(dolls(2, 0), candidates=8, rivals="any-wrong", solver=solver).locator.summary
+        train(dolls(2, 0), candidates=40, solver=solver).locator.summary
         for solver in ("cutting-plane", "decomposition", "compact-qp", "isvm2")
     ]
     assert max(summary.gap for summary in summaries) <= 1e-3

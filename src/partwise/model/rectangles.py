@@ -191,6 +191,8 @@ class Rectangles:
         self, observed: np.ndarray, scenes: Sequence[Scene], rng: np.random.Generator
     ) -> Estimate:
         """Each part's linear discriminant between its labels and the scenes' candidates."""
+        from scipy.linalg import solve
+
         weights = np.zeros(self.size)
         for part, at in enumerate(self.spans):
             count = _BACKGROUND_POSES // len(scenes) + 1
@@ -200,11 +202,13 @@ class Rectangles:
                     for one in scenes
                 ]
             )[:, :-1]
-            mean, covariance = background.mean(axis=0), np.cov(background.T)
-            covariance += (_SHRINKAGE * np.diag(covariance).mean() + 1e-9) * np.eye(len(mean))
+            mean = background.mean(axis=0)
+            background -= mean
+            covariance = background.T @ background / len(background)
+            covariance.flat[:: len(mean) + 1] += _SHRINKAGE * np.diag(covariance).mean() + 1e-9
             hidden = float(np.clip(observed[at][-1], 1e-3, 1 - 1e-3))
             seen = observed[at][:-1] / (1 - hidden)
-            template = np.linalg.solve(covariance, seen - mean)
+            template = solve(covariance, (seen - mean).astype(np.float32), assume_a="pos")
             # A hidden part scores as a visible one that is as like background as like the labels.
             weights[at] = *template, template @ (seen + mean) / 2 + np.log(hidden / (1 - hidden))
         return Estimate(weights, np.zeros(self.size))

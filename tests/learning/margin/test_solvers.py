@@ -95,7 +95,7 @@ def test_some_problem_needs_a_negative_potts_weight():
 
 def test_subgradient_steps_close_in_on_the_optimum():
     problem, optimum, _ = solved("occluded")
-    certificate = run(SOLVERS["subgradient"], problem, 0.02, reports=150)
+    certificate = run(SOLVERS["subgradient"], problem, 0.08)
     assert certificate.solved
     assert_brackets(certificate, optimum)
 

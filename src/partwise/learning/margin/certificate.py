@@ -10,6 +10,9 @@ import numpy as np
 from partwise.data.progress import Progress, silent
 from partwise.learning.margin.problem import Hardest, Problem
 
+#: A solver whose gap has not narrowed in this many reports is given up.
+_STALL = 100
+
 
 class Bounds(NamedTuple):
     """The best ``dual <= optimum <= primal`` known after so many seconds."""
@@ -44,7 +47,7 @@ class Certificate:
     history: list[Bounds] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        self.weights, self.bias = np.zeros(self.problem.model.size), 0.0
+        self.weights = np.zeros(self.problem.model.size)
         self.primal, self.dual = np.inf, 0.0
         self._started = self.clock()
 
@@ -68,13 +71,14 @@ class Certificate:
 
     @property
     def finished(self) -> bool:
-        return self.solved or (bool(self.history) and self.seconds >= self.budget)
+        stalled = len(self.history) > _STALL and self.history[-_STALL].gap <= self.gap
+        return self.solved or stalled or (bool(self.history) and self.seconds >= self.budget)
 
-    def report(self, z: np.ndarray, hardest: Sequence[Hardest], dual: float) -> float:
-        """Take weights with their oracle pass, and a feasible dual's value. Returns z's primal."""
-        primal, bias = self.problem.primal(z, hardest)
+    def report(self, z: np.ndarray, hardest: Sequence[Hardest], dual: float) -> None:
+        """Take weights with their oracle pass, and a feasible dual's value."""
+        primal, z = self.problem.primal(z, hardest)
         if primal < self.primal:
-            self.weights, self.bias, self.primal = z, bias, primal
+            self.weights, self.primal = z, primal
         self.dual = max(self.dual, dual)
         self.history.append(Bounds(self.seconds, self.primal, self.dual))
         goal = -np.log(self.tolerance)
@@ -83,4 +87,3 @@ class Certificate:
             -np.log(max(self.gap, self.tolerance)),
             goal,
         )
-        return primal

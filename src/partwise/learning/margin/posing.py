@@ -41,7 +41,7 @@ def negatives(examples: Sequence[Example], every_part: bool = False) -> list[Neg
 
 
 def _negative(example: Example, every_part: bool) -> Negative | None:
-    wrong, barred = {}, dict(example.excluded)
+    wrong, barred, moved = {}, dict(example.excluded), False
     for part, (states, mark) in enumerate(zip(example.scene.states, example.marks, strict=True)):
         if mark is None:
             continue
@@ -52,8 +52,11 @@ def _negative(example: Example, every_part: bool) -> Negative | None:
         wrong[part][right] = wrong[part][mark.states] = False
         if every_part:
             placed = ~wrong[part] & ~_flat(states.hidden, states)
-            barred[part] = np.union1d(barred.get(part, []), np.flatnonzero(placed)).astype(int)
-    if not wrong or any(len(barred[p]) == np.prod(example.scene.states[p].shape) for p in barred):
+            placed[barred.get(part, [])] = True
+            # A part whose few candidates are all right has to keep them.
+            if not placed.all():
+                barred[part], moved = np.flatnonzero(placed), True
+    if not (moved if every_part else wrong):
         return None
     return Negative(example.scene, None if every_part else wrong, barred)
 

@@ -17,6 +17,8 @@ from partwise.model.terms import Scene
 
 #: The one copy of an image in which every pose is a negative.
 UNRESTRICTED = -1
+#: Below this share of the objective of zero weights, these multiples of the weights are tried.
+_EASY, _STRETCHES = 0.2, np.r_[1, 1 + np.geomspace(1e-7, 0.5, 40)].tolist()
 
 
 class Positive(NamedTuple):
@@ -181,13 +183,21 @@ class Problem:
         best = negative.best(beliefs, totals, floor, most)
         return best._replace(features=self._features(negative.scene, best.poses))
 
-    def primal(self, z: np.ndarray, hardest: Sequence[Hardest]) -> tuple[float, float]:
-        """The objective at z with the best bias, and that bias."""
+    def primal(self, z: np.ndarray, hardest: Sequence[Hardest]) -> tuple[float, np.ndarray]:
+        """The objective with the best bias, and the weights it is for: z, or a multiple of it."""
         above = self.positive_features @ z.astype(float)
         below = np.array([one.score for one in hardest])
-        bias = best_bias(above, below)
-        loss = np.maximum(1 - above - bias, 0).sum() + np.maximum(1 + below + bias, 0).sum()
-        return float(z @ z / 2 + self.penalty * loss), bias
+
+        def objective(scale: float) -> float:
+            bias = best_bias(scale * above, scale * below)
+            hinges = np.r_[1 - scale * above - bias, 1 + scale * below + bias]
+            return float(scale**2 * (z @ z) / 2 + self.penalty * np.maximum(hinges, 0).sum())
+
+        # When the images are easy, the least violation outweighs the whole optimum. Stretching
+        # the weights removes it, and needs no further inference.
+        easy = objective(1) < _EASY * self.null_objective
+        scale = min(_STRETCHES if easy else [1.0], key=objective)
+        return objective(scale), scale * z
 
     @cached_property
     def part_columns(self) -> list[np.ndarray]:
