@@ -227,7 +227,7 @@ class Bench:
         )
 
     def learners(self) -> None:
-        """Each learner on each paper's model."""
+        """The other learners on this paper's model."""
         (train, test), models, rows = self.buffy, [], []
         setup = Setup(train)
         for learner in ("generative", "conditional"):
@@ -241,6 +241,9 @@ class Bench:
             rows, setup.accuracies([*models, setup.stage.model], test), strict=True
         ):
             show("rectangles", **row, **figures)
+
+    def patches(self) -> None:
+        """Each learner on the 2006 paper's model."""
         train, test = self.labels("motorbikes/train"), self.labels("motorbikes/test")
         for learner in ("generative", "conditional", "margin"):
             began = clock()
@@ -305,7 +308,7 @@ def _history_only(run: Run) -> Run:
 
 
 def main() -> None:
-    every = ["table", "command", "agreement", "signers", "learners", "variations"]
+    every = ["table", "command", "agreement", "signers", "learners", "patches", "variations"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measurements", nargs="*", default=every, help=", ".join(every))
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")

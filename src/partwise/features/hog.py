@@ -5,7 +5,7 @@ and turning a lattice only moves its cells and renumbers their bins.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -85,7 +85,8 @@ def _strongest_gradients(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for i in range(length):
             across[i], down[i] = f32(right[i]) - f32(left[i]), f32(below[i]) - f32(above[i])
         for x in range(width - 2):
-            best, strength = np.uint64(0), f32(-1)
+            best: Any = np.uint64(0)
+            strength = f32(-1)
             for i in range(np.uint64(x * colours), np.uint64((x + 1) * colours)):
                 own = across[i] * across[i] + down[i] * down[i]
                 best, strength = (i if own > strength else best), max(own, strength)

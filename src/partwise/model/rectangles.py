@@ -133,12 +133,11 @@ class Rectangles:
                     shape = sheet.rows, sheet.columns, sheet.first
                     poses = _windows(sheet.origin, sheet.step, shape, (along, across), size)
                     found.append((*poses, turn))
+        centres, windows, turns = zip(*found, strict=True)
         return Candidates(
-            np.concatenate([centres for centres, _, _ in found]),
-            np.repeat([turn for *_, turn in found], [len(one[0]) for one in found]).astype(
-                np.int32
-            ),
-            np.concatenate([windows for _, windows, _ in found]),
+            np.concatenate(centres),
+            np.repeat(turns, list(map(len, centres))).astype(np.int32),
+            np.concatenate(windows),
             size,
             self.phase,
             cell / 2,

@@ -63,7 +63,7 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
     design = partial(Body, sticks, labels.skeleton.names, skin, options)
     recipe = Recipe(design, SCHEDULE, _LARGEST, uses_colour=True)
     return fit_single_pass(
-        recipe, labels, options, mapper, progress, lambda some: sticks.labelled(some).all()
+        recipe, labels, options, mapper, progress, lambda some: bool(sticks.labelled(some).all())
     )
 
 
@@ -137,7 +137,7 @@ class Body:
             np.column_stack([cells, counts]).astype(int),
             np.array(turns),
             phase,
-            tuple(self._hidden.any(axis=0).tolist()),
+            tuple(bool(column.any()) for column in self._hidden.T),
             self._skin(skin),
             Fourier.draw(_RBF_CHANNELS, _RBF_WIDTH, self._rng) if rbf else None,
         )
@@ -202,7 +202,7 @@ class Body:
         starts = [pair.estimate(np.zeros(pair.size)).weights for pair in pairs if pair]
         model = PartModel(tree, self.appearance, pairs)
         model = model.with_weights(np.concatenate([self._proposer, *starts]))
-        hinges = tuple(pair and pair.hinge for pair in pairs)
+        hinges = tuple(pair.hinge if pair else None for pair in pairs)
         carriers = self._sticks.carriers(self._lengths, 0.5)
         return Stage(model, carriers, resting=Resting(tree, hinges)), examples
 

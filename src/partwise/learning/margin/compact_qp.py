@@ -120,8 +120,8 @@ class _Program:
             return messages[child, copy]
 
         for copy in negative.copies:
-            states = np.flatnonzero(negative.allowed(tree.roots[0], copy))
-            self._require(-1, [*below(tree.roots[0], copy, states), (self._size, 1), (slack, -1)])
+            roots = np.flatnonzero(negative.allowed(tree.roots[0], copy))
+            self._require(-1, [*below(tree.roots[0], copy, roots), (self._size, 1), (slack, -1)])
 
     def _message(
         self, negative: Negative, child: int, states: np.ndarray, totals: np.ndarray

@@ -204,7 +204,8 @@ class Problem:
         """For each part, the entries of z that score its states."""
         rng = np.random.default_rng(0)
         used = np.zeros((len(self.model.tree), self.model.size), bool)
-        for scene in dict.fromkeys(one.scene for one in (*self.positives, *self.negatives)):
+        scenes = [one.scene for one in self.positives] + [one.scene for one in self.negatives]
+        for scene in dict.fromkeys(scenes):
             for part, states in enumerate(scene.states):
                 # A random mixture of the states has a feature exactly if one of them does.
                 marginals = [np.zeros(other.shape, np.float32) for other in scene.states]

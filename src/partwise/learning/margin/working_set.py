@@ -1,12 +1,14 @@
 """The dual restricted to the constraints met so far, with their products kept."""
 
+from typing import Any
+
 import numpy as np
 
 from partwise.data.compiled import kernel
 from partwise.learning.margin.smo import maximise
 
 #: What is kept about each constraint. ``idle`` counts solves since it last had mass.
-FIELDS = [("group", np.int64), ("sign", float), ("mass", float), ("idle", np.int64)]
+FIELDS: list[Any] = [("group", np.int64), ("sign", float), ("mass", float), ("idle", np.int64)]
 
 
 class WorkingSet:
