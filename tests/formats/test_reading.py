@@ -193,6 +193,41 @@ def test_label_studio_uses_the_latest_annotation_and_finds_the_original_file(put
     assert points(read_labels(put("c.json", json.dumps(short)))) == [[[10, 40]]]
 
 
+def test_label_studios_short_export_gives_the_latest_annotation_too(put):
+    def entry(x, year):
+        region = {"x": x, "y": 50, "keypointlabels": ["eye"]}
+        return {"img": "a.png", "id": 1, "annotation_id": x, "updated_at": year, "kp": [region]}
+
+    put("a.png")
+    path = put("a.json", json.dumps([entry(10, "2024"), entry(20, "2023")]))
+    assert points(read_labels(path)) == [[[10, 40]]]
+
+
+@pytest.mark.parametrize("kept", [(0, 2, 3), (1, 2, 5)])
+def test_a_sleap_package_that_lost_videos_keeps_each_frame_with_its_own(put, tmp_path, kept):
+    sio, h5py = pytest.importorskip("sleap_io"), pytest.importorskip("h5py")
+    skeleton = sio.Skeleton(["a"])
+    videos = [sio.Video([str(put(f"{n}.png", (10 + n, 8)))]) for n in range(3)]
+    frames = [
+        sio.LabeledFrame(video, 0, [sio.Instance.from_numpy(np.array([[n, 1.0]]), skeleton)])
+        for n, video in enumerate(videos)
+    ]
+    path = tmp_path / "a.pkg.slp"
+    sio.save_slp(sio.Labels(frames), str(path), embed="user", verbose=False)
+    with h5py.File(path, "r+") as file:
+        described, table = [json.loads(row) for row in file["videos_json"]], file["frames"][:2]
+        for old, new in reversed(list(enumerate(kept))):
+            file.move(f"video{old}", f"video{new}")
+            described[old]["backend"]["dataset"] = f"video{new}/video"
+        table["video"] = kept[:2]
+        del file["videos_json"], file["frames"]
+        file["videos_json"] = np.array([json.dumps(row).encode() for row in described])
+        file["frames"] = table
+    labels = read_labels(path)
+    assert points(labels) == [[[0, 1]], [[1, 1]]]
+    assert [read_image(image.source).shape[1] for image in labels] == [10, 11]
+
+
 def test_imagej_slices_count_through_the_folder_only_if_it_is_complete(put, tmp_path):
     put("nose.csv", " ,X,Y,Slice\n1,1,2,1\n2,3,4,2\n3,5,6,3\n")
     put("tail.csv", " \tX\tY\tSlice\n1\t7\t8\t2\n")
@@ -243,9 +278,21 @@ def test_yolo_without_its_yaml_file(put):
     assert labels.images[0].instances[0].box == pytest.approx((40, 20, 20, 40))
 
 
+def test_yolo_reads_every_split_and_an_image_called_test(put):
+    for name in ("train/test", "val/a"):
+        put(f"images/{name}.jpg")
+        put(f"labels/{name}.txt", "0 .5 .5 .2 .5 .1 .25 2\n")
+    put("labels/classes.txt", "fly\n")
+    put("first.txt", "images/train/test.jpg\n")
+    labels = read_labels(put("a.yaml", "train: first.txt\nval: images/val\nkpt_shape: [1, 3]\n"))
+    assert [image.source.path.name for image in labels] == ["test.jpg", "a.jpg"]
+
+
+TWO_VIDEOS = "<annotations><meta><source>a.mp4</source><source>b.mp4</source></meta></annotations>"
 LAUGHS = '<!DOCTYPE d [<!ENTITY a "ha"><!ENTITY b "&a;&a;">]><dataset><name>&b;</name></dataset>'
 REFUSED = [
     ("a.xml", LAUGHS, "does not expand XML entities"),
+    ("a.xml", TWO_VIDEOS, "several videos"),
     ("a.xml", "<annotation/>", "neither dlib nor CVAT"),
     ("a.xml", "<dataset><images>", "not valid XML"),
     ("a.json", "[" * 100_000, "Cannot read"),

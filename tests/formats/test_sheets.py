@@ -69,6 +69,56 @@ def test_other_cells_settle_the_decimal_mark(cells, values):
     assert parse_numbers(cells, str, comma_is_decimal=True).tolist() == values
 
 
+def test_an_animal_called_max_is_not_a_summary(put):
+    table = "id,n_x,n_y\nBella,1,2\nMax,3,4\n"
+    assert len(read_labels(put("a.csv", table))) == 2
+    assert len(read_labels(put("a.csv", "id,n_x,n_y\nBella,1,2\nMin,1,2\nMax,1,2\n"))) == 1
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_minus_one_marks_a_missing_point(put, table):
+    labels = read_labels(put("a.csv", TABLES[table].replace("10.5,20.125", "-1,-1")))
+    assert labels.images[0].instances[0].located.tolist() == [False, True]
+
+
+WHOLE = "labeled-data,v1,a.png,1,2\nlabeled-data,v1,b.png,3,4\nlabeled-data,v2,a.png,5,6\n"
+MERGED = "labeled-data,v1,a.png,1,2\n,,b.png,3,4\n,v2,a.png,5,6\n"
+PATH_HEADERS = {
+    "first": "scorer,,,me,me\nbodyparts,,,n,n\ncoords,,,x,y\n",
+    "last": ",,scorer,me,\n,,bodyparts,n,\n,,coords,x,y\n,,,,\n",
+    "unnamed": "bodyparts,Unnamed: 1_level_0,Unnamed: 2_level_0,n,n\n"
+    "coords,Unnamed: 1_level_1,Unnamed: 2_level_1,x,y\n",
+}
+
+
+@pytest.mark.parametrize("margin", ["", ","], ids=["plain", "indented"])
+@pytest.mark.parametrize("rows", [WHOLE, MERGED], ids=["whole", "merged"])
+@pytest.mark.parametrize("header", PATH_HEADERS)
+def test_three_path_columns_survive_a_spreadsheet(put, header, rows, margin):
+    files = [put(f"labeled-data/{name}.png") for name in ("v1/a", "v1/b", "v2/a")]
+    text = "".join(margin + line for line in (PATH_HEADERS[header] + rows).splitlines(True))
+    labels = read_labels(put("all.csv", text))
+    assert [image.source.path for image in labels] == files
+    assert [image.instances[0].xy[0, 0] for image in labels] == [1, 3, 5]
+
+
+@pytest.mark.parametrize(
+    "retyped",
+    [
+        {"01": "1", "1": "1"},
+        {"20210304120001": "2.02103E+13", "20210304120002": "2.02103E+13"},
+        {"2021-03-04": "3/4/2021", "2021-04-03": "03.04.2021"},
+    ],
+)
+def test_a_video_folder_that_a_spreadsheet_retyped_keeps_its_images(put, tmp_path, retyped):
+    files = [put(f"labeled-data/{folder}/a.png") for folder in retyped]
+    for x, (folder, cell) in enumerate(retyped.items()):
+        text = f"{PATH_HEADERS['first']}labeled-data,{cell},a.png,{x},2\n"
+        put(f"labeled-data/{folder}/CollectedData_me.csv", text)
+    found = {image.source.path: image.instances[0].xy[0, 0] for image in read_labels(tmp_path)}
+    assert found == {files[0]: 0, files[1]: 1}
+
+
 @given(st.text("'=+-@a ", min_size=1).map(str.strip))
 def test_escaping_a_name_is_reversible(name):
     assert read_cell(text_cell(name)) == name

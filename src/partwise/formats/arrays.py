@@ -64,6 +64,11 @@ def one_spelling(names: Sequence[str], objects: Sequence[int]) -> dict[str, str]
     return spelling
 
 
+def leave_out_placeholders(xy: np.ndarray) -> None:
+    """In place, make NaN of (-1, -1), which many programs write for a point that is missing."""
+    xy[(xy[..., 0] == -1) & (xy[..., 1] == -1)] = np.nan
+
+
 def make_instances(
     file: object,
     xy: np.ndarray,

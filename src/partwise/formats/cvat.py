@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
+from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.formats.arrays import make_frame, make_size
 from partwise.formats.documents import xml_elements
@@ -34,6 +35,11 @@ def read(request: Request) -> Labels:
                 order.append(label.findtext("name", ""))
                 edges[order[-1]] = _edges(label.findtext("svg", ""))
             video = element.findtext(".//source", "")
+            if len({source.text for source in element.iter("source") if source.text}) > 1:
+                raise InputError(
+                    f"{file} is a CVAT project of several videos, whose frames it numbers as one. "
+                    "Export each task on its own."
+                )
             size = make_size(
                 *(element.findtext(f".//original_size/{n}") for n in ("width", "height"))
             )
@@ -42,7 +48,7 @@ def read(request: Request) -> Labels:
         else:
             stated = make_size(element.get("width"), element.get("height"))
             image = LabelledImage(ImageSource(element.attrib["name"]), size=stated)
-            if is_video(video) and image.source.name.startswith("frame_"):
+            if image.source.name.startswith("frame_") and is_video(video):
                 image.source = ImageSource(video, frame=make_frame(element.get("id")))
             with request.record(file):
                 records.append(_record(file, image, element))

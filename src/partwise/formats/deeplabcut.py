@@ -8,6 +8,7 @@ import logging
 import re
 from dataclasses import dataclass
 from itertools import takewhile
+from operator import not_
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,18 @@ import numpy as np
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.data.limits import require_points
-from partwise.formats.arrays import make_frame, make_instances, make_skeleton, named_edges
+from partwise.formats.arrays import (
+    leave_out_placeholders,
+    make_frame,
+    make_instances,
+    make_skeleton,
+    named_edges,
+)
 from partwise.formats.deeplabcut_writer import HDF_SUFFIXES, SCORER, write
 from partwise.formats.documents import read_yaml, text_of
 from partwise.formats.finder import split_suffix
 from partwise.formats.jobs import Request
-from partwise.formats.sheets import Row, read_cell, read_sheet
+from partwise.formats.sheets import Row, Sheet, read_cell, read_sheet
 from partwise.media.folders import walk_files
 
 __all__ = ["is_header", "project_files", "read", "write"]
@@ -30,8 +37,11 @@ log = logging.getLogger(__name__)
 #: DeepLabCut's name for the owner of the parts that belong to no animal.
 _SINGLE = "single"
 _ANIMAL = "animal"
+_PATH_COLUMNS = 3
 _COORDINATES = ("x", "y", "likelihood", "visible")
 _FRAME_NAME = re.compile(r"(.+\.\w+)#([0-9]+)")
+#: What a spreadsheet makes of a folder named like a number or a date: 001, 2021-03-04.
+_RETYPED = re.compile(r"labeled-data/([0-9][-+0-9.,/: E]*)/([^/]+)")
 
 
 @dataclass
@@ -54,17 +64,22 @@ def is_header(row: Row) -> bool:
 def project_files(root: Path) -> list[Path]:
     """The label files of a project, or of one of its folders: one for each scorer and folder."""
     frames = root / "labeled-data"
-    candidates = (
-        [*sorted(root.iterdir()), *walk_files(frames)] if frames.is_dir() else walk_files(root)
-    )
+    if frames.is_dir():
+        beside = [path for path in sorted(root.iterdir()) if _is_collected(path.name)]
+        candidates = [*beside, *walk_files(frames, _is_collected)]
+    else:
+        candidates = list(walk_files(root, _is_collected))
     files: dict[Path, Path] = {}
     for path in candidates:
-        if path.name.lower().startswith("collecteddata"):
-            if path.suffix.lower() == ".csv":
-                files[path.with_suffix("")] = path
-            elif path.suffix.lower() in HDF_SUFFIXES:
-                files.setdefault(path.with_suffix(""), path)
+        if path.suffix.lower() == ".csv":
+            files[path.with_suffix("")] = path
+        elif path.suffix.lower() in HDF_SUFFIXES:
+            files.setdefault(path.with_suffix(""), path)
     return list(files.values())
+
+
+def _is_collected(name: str) -> bool:
+    return name.lower().startswith("collecteddata")
 
 
 def read(request: Request) -> Labels:
@@ -82,14 +97,14 @@ def read(request: Request) -> Labels:
     for table in tables:
         for image in _images(table, names):
             source = image.source
-            if table.path.parent != request.base:
-                request.aliases[source.name] = request.name_beside(
-                    table.path, Path(source.name).name
-                )
             earlier = images.setdefault(source, image)
-            if not earlier.instances:
+            if earlier is image or not earlier.instances:
                 images[source] = image
-            elif earlier is not image and image.instances and not _agree(earlier, image):
+                if table.path.parent != request.base:
+                    request.aliases[source.name] = request.name_beside(
+                        table.path, source.name.rpartition("/")[2]
+                    )
+            elif image.instances and not _agree(earlier, image):
                 request.problems.append(
                     f"{table.path} labels {source} twice, with different points. Remove one row."
                 )
@@ -119,7 +134,7 @@ def _read_table(path: Path) -> Table:
         scorer, columns, index, values = read_frame(path)
         return Table(path, scorer, columns, index, values)
     sheet = read_sheet(path, is_header)
-    coordinates = [cell.lower() for cell in sheet.take_header()]
+    coordinates = [cell.lower() for cell in sheet.header]
     headers = [_filled(list(map(read_cell, row)), len(coordinates)) for row in sheet.above[-3:]]
     start = coordinates.index("coords") if "coords" in coordinates else 0
     if not headers or headers[-1][start].lower() in ("scorer", "individuals"):
@@ -128,14 +143,45 @@ def _read_table(path: Path) -> Table:
     blank = [""] * len(coordinates)
     owners, parts = levels.get("individuals", blank), headers[-1]
     wanted = [i for i, cell in enumerate(coordinates) if cell in _COORDINATES]
-    naming = takewhile(lambda i: coordinates[i] in ("coords", ""), range(start, len(coordinates)))
-    index = ["/".join(filter(None, steps)) for steps in zip(*map(sheet.texts, naming), strict=True)]
-    if "" in index or len(index) < len(sheet.rows):
+    index = _in_own_folder(path, _row_names(sheet, coordinates, start))
+    if "" in index or len(index) < len(sheet):
         line = sheet.lines[index.index("") if index else 0]
         raise InputError(f"{path}, line {line} names no image. Name it or remove the row.")
     columns = [(owners[i], parts[i], coordinates[i]) for i in wanted]
     scorer = levels.get("scorer", blank)[wanted[0]]
     return Table(path, scorer, columns, index, sheet.numbers(wanted))
+
+
+def _row_names(sheet: Sheet, coordinates: Row, start: int) -> list[str]:
+    """Each row's path, joined from the columns around ``start`` that have no heading of their own.
+
+    A workbook puts "coords" over the last of three path columns, and merges repeated folders.
+    """
+    blank = [cell in ("coords", "") or cell.startswith("unnamed:") for cell in coordinates]
+    end = start + len(list(takewhile(bool, blank[start:])))
+    start -= len(list(takewhile(bool, reversed(blank[:start]))))
+    columns = [texts for texts in map(sheet.texts, range(start, end)) if any(texts)]
+    if len(columns) > 1 and all(map(str.isdecimal, columns[0])) and len(columns) != _PATH_COLUMNS:
+        del columns[0]  # Row numbers.
+    names, above = [], [""] * len(columns)
+    for steps in zip(*columns, strict=True):
+        merged = len(list(takewhile(not_, steps[:-1])))
+        above = [*above[:merged], *steps[merged:]]
+        names.append("/".join(filter(None, above)) if steps[-1] else "")
+    return names
+
+
+def _in_own_folder(path: Path, names: list[str]) -> list[str]:
+    """Undo a spreadsheet's retyping of the name of the video folder that the file lies in."""
+    folder = path.absolute().parent
+    matches = list(takewhile(bool, map(_RETYPED.fullmatch, names)))
+    stated = {match[1] for match in matches if match}
+    if folder.parent.name != "labeled-data" or len(matches) < len(names) or len(stated) != 1:
+        return names
+    (video,) = stated
+    if video != folder.name.lstrip("0") and (folder.parent / video).is_dir():
+        return names
+    return [f"labeled-data/{folder.name}/{name.rpartition('/')[2]}" for name in names]
 
 
 def _filled(row: Row, width: int) -> Row:
@@ -180,6 +226,7 @@ def _images(table: Table, names: list[str]) -> list[LabelledImage]:
         xy = np.stack([column(owner, "x"), column(owner, "y")], axis=2)
         flags = column(owner, "visible")  # Lightning Pose's, with COCO's meanings.
         xy[flags == 0] = np.nan
+        leave_out_placeholders(xy)
         rows = np.flatnonzero((~np.isnan(xy).any(axis=2)).any(axis=1))
         confidence = column(owner, "likelihood")[rows] if scored else None
         instances = make_instances(table.path, xy[rows], flags[rows] != 1, confidence)

@@ -22,12 +22,11 @@ _BY_SUFFIX = {
 }
 _YAML = (".yaml", ".yml")
 _SPREADSHEETS = (".xlsx", ".ods", ".numbers")
-_SUFFIXES = {*_BY_SUFFIX, *_YAML, *_SPREADSHEETS, ".json", ".xml", ".csv", ".tsv", ".txt", ".xls"}
+_SUFFIXES = (*_BY_SUFFIX, *_YAML, *_SPREADSHEETS, ".json", ".xml", ".csv", ".tsv", ".txt", ".xls")
 #: Formats whose labels are spread over many files.
 _GATHERED = ("pts", "labelme", "yolo", "imagej")
 _HEAD_CHARACTERS = 65_536
 _TPS = re.compile(r"^\s*LM3?\s*=", re.IGNORECASE | re.MULTILINE)
-_YOLO = re.compile(r"\s*\d+(\.0*)?([ \t]+[-+.,\deE]+){4,}[ \t]*(\n|$)")
 _VIA = re.compile(
     r'_via_|"shape_attributes"|region_shape_attributes|"vid_list"|VGG Image Annotator'
 )
@@ -72,7 +71,7 @@ def _file_format(path: Path) -> str:
         return _json_format(path, head)
     if _TPS.search(head):
         return "tps"
-    if _YOLO.match(head):
+    if FORMATS["yolo"].module.LINE.match(head):
         return "yolo"
     for name in ("deeplabcut", "table", "imagej"):
         if find_header(path, FORMATS[name].module.is_header):
@@ -127,19 +126,21 @@ def _detect_project(path: Path) -> tuple[str, list[Path]]:
     )
 
 
+def _is_candidate(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES) and not name.endswith(NOTES_SUFFIX)
+
+
 def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
     if files := FORMATS["deeplabcut"].module.project_files(folder):
         return "deeplabcut", files
-    candidates = [
-        path
-        for path in walk_files(folder)
-        if path.suffix.lower() in _SUFFIXES and not path.name.endswith(NOTES_SUFFIX)
-    ]
+    candidates = list(walk_files(folder, _is_candidate))
     # Once one file shows a format, its siblings are read as that, so that none is quietly missed.
     found: dict[str, list[Path]] = {}
     gathered: dict[str, str] = {}
+    siblings: dict[str, list[Path]] = {}
     for path in candidates:
         suffix = path.suffix.lower()
+        siblings.setdefault(suffix, []).append(path)
         if suffix in _YAML or suffix in gathered:
             continue
         try:
@@ -151,7 +152,7 @@ def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
         else:
             found.setdefault(name, []).append(path)
     for suffix, name in gathered.items():
-        found.setdefault(name, []).extend(p for p in candidates if p.suffix.lower() == suffix)
+        found.setdefault(name, []).extend(siblings[suffix])
     choices = [
         path for name, paths in found.items() for path in paths[: 1 if name in _GATHERED else None]
     ]

@@ -45,10 +45,11 @@ def _shape(box: Element) -> Shape | None:
 
 def _our_point(part: dict[str, str]) -> Point:
     x, y = float(part["x"]), float(part["y"])
-    exact_x, exact_y = float(part.get("exact_x", x)), float(part.get("exact_y", y))
-    # If the whole-pixel position has been edited, the exact one is stale.
-    if -0.5 <= exact_x - x <= 0.5 and -0.5 <= exact_y - y <= 0.5:
-        x, y = exact_x, exact_y
+    if "exact_x" in part:
+        exact_x, exact_y = float(part["exact_x"]), float(part["exact_y"])
+        # If the whole-pixel position has been edited, the exact one is stale.
+        if -0.5 <= exact_x - x <= 0.5 and -0.5 <= exact_y - y <= 0.5:
+            x, y = exact_x, exact_y
     return part["name"], x, y, part.get("occluded") == "1"
 
 

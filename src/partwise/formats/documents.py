@@ -20,8 +20,9 @@ def read_text(path: Path, characters: int = -1) -> str:
     """The file, or its first ``characters``, with every line ending as a newline."""
     require_size(path)
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            return file.read(characters)
+        # The codec that removes a byte-order mark itself is slow to start on a small file.
+        with path.open(encoding="utf-8") as file:
+            return file.read(characters).removeprefix("\ufeff")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
 
@@ -85,6 +86,6 @@ def _not_xml(path: Path, error: Exception) -> InputError:
 
 def text_of(value: Any) -> str:
     """A name from a parsed file, where it may have been typed as a number."""
-    if not isinstance(value, str | int | float):
+    if not isinstance(value, (str, int, float)):
         raise TypeError(f"a name is {'missing' if value is None else 'not text'}")
     return str(value)

@@ -10,7 +10,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,11 +63,16 @@ class Finder:
         self._listing = cache(lambda folder: _by_stem(self._files(folder)))
         self._follow = cache(self._follow_folders)
         self._places = cache(self._existing_folders)
+        self._first_place = cache(self._files_in_first_place)
         self._under_images = cache(lambda: _by_stem(map(_split, walk_files(images or ""))))
         self._nearby = cache(lambda: _by_stem(self._nearby_files()))
 
     def locate(self, names: Iterable[str], aliases: dict[str, str]) -> dict[str, list[Path]]:
         """For each name: its file, nothing if it is missing, or the files it may equally be."""
+        names = list(names)
+        exact = list(takewhile(bool, map(self._exactly, names)))
+        if len(exact) == len(names):
+            return dict(zip(names, exact, strict=True))
         parsed = {name: _parse(name) for name in names}
         self._named_folders = {fold(name.folders[-1]) for name in parsed.values() if name.folders}
         matches = {}
@@ -82,6 +87,18 @@ class Finder:
             name: [folder / file for _, (folder, file) in matches[parts]]
             for name, parts in parsed.items()
         }
+
+    def _exactly(self, name: str) -> list[Path]:
+        """The file of just this name in the first place to look, as in a project that is whole."""
+        route, slash, file = name.replace("\\", "/").rpartition("/")
+        folder, files = self._first_place(route + slash)
+        return [folder / file] if file in files else []
+
+    def _files_in_first_place(self, route: str) -> tuple[Path, set[str]]:
+        folders = _parse(route).folders
+        places = [self._follow(self._images, folders)] if self._images else self._places(folders)
+        first = places[0] if places else None
+        return (first, set(self._entries(first)[1])) if first else (self._base, set())
 
     def _matches(self, name: _Name) -> list[_Match]:
         if self._images is not None and (

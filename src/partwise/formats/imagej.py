@@ -59,8 +59,8 @@ def read(request: Request) -> Labels:
 def _rows(request: Request, file: Path) -> list[tuple[Place, Point, bool]]:
     """Each row's place, its point, and whether that point is named by its order alone."""
     sheet = read_sheet(file, is_header)
-    header = [cell.lower() for cell in sheet.take_header()]
-    total = len(sheet.rows)
+    header = [cell.lower() for cell in sheet.header]
+    total = len(sheet)
 
     def numbers(heading: str) -> list[int]:
         if heading not in header:

@@ -89,10 +89,9 @@ class Request:
     def record(self, file: object) -> Iterator[None]:
         """Read one record or file of many: if it is at fault, note that and carry on."""
         try:
-            with well_formed(file, "labels"):
-                yield
-        except InputError as error:
-            self.problems.append(str(error))
+            yield
+        except (InputError, OSError, *_MALFORMED) as error:
+            self.problems.append(str(_as_input_error(error, file, "labels")))
 
 
 @dataclass
@@ -132,13 +131,19 @@ def well_formed(file: object, kind: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror or error}. Check it.") from error
-    except _MALFORMED as error:
-        cause = f"an entry lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise InputError(
-            f"Cannot read {file} as {kind}: {' '.join(cause.split())[:150]}. Export it again."
-        ) from error
+    except (OSError, *_MALFORMED) as error:
+        raise _as_input_error(error, file, kind) from error
+
+
+def _as_input_error(error: BaseException, file: object, kind: str) -> InputError:
+    if isinstance(error, InputError):
+        return error
+    if isinstance(error, OSError):
+        return InputError(f"Cannot read {file}: {error.strerror or error}. Check it.")
+    cause = f"an entry lacks {error}" if isinstance(error, KeyError) else str(error)
+    return InputError(
+        f"Cannot read {file} as {kind}: {' '.join(cause.split())[:150]}. Export it again."
+    )
 
 
 def first_of(problems: Sequence[str]) -> InputError:

@@ -20,7 +20,7 @@ _UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")
 def read(request: Request) -> Labels:
     (file,) = request.files
     content = read_json(file)
-    tasks = [_in_full(task) for task in (content if isinstance(content, list) else [content])]
+    tasks = _in_full(content if isinstance(content, list) else [content])
     results = [_results(task.get("annotations") or task.get("completions")) for task in tasks]
     predicted = not any(results)
     if predicted:
@@ -36,13 +36,19 @@ def read(request: Request) -> Labels:
     return labels
 
 
-def _in_full(task: Entry) -> Entry:
-    """A JSON-MIN task, which lists bare values under each control's name, in the full layout."""
-    if "data" in task:
-        return task
-    values = [value for values in task.values() if isinstance(values, list) for value in values]
-    regions = [value | {"value": value} for value in values if isinstance(value, dict)]
-    return {"id": task.get("id"), "data": task, "annotations": [{"result": regions}]}
+def _in_full(entries: list[Entry]) -> list[Entry]:
+    """JSON-MIN, which has an entry of bare values for each annotation, in the full layout."""
+    tasks: dict[object, Entry] = {}
+    for number, entry in enumerate(entries):
+        if "data" in entry:
+            tasks[number] = entry
+            continue
+        values = [value for some in entry.values() if isinstance(some, list) for value in some]
+        regions = [value | {"value": value} for value in values if isinstance(value, dict)]
+        key = (entry["id"],) if "annotation_id" in entry and "id" in entry else number
+        task = tasks.setdefault(key, {"id": entry.get("id"), "data": entry, "annotations": []})
+        task["annotations"].append({"result": regions, "updated_at": entry.get("updated_at")})
+    return list(tasks.values())
 
 
 def _results(annotations: list[Any] | None) -> list[Entry] | None:
@@ -57,12 +63,14 @@ def _record(request: Request, task: Entry, regions: list[Entry]) -> Record:
     keypoints, outlines = [], {}
     for index, region in enumerate(regions):
         value, key = region.get("value") or {}, region.get("id", index)
-        kind = next((kind for kind in value if kind.endswith("labels") and value[kind]), None)
-        if kind is None:
+        names = value.get("keypointlabels") or next(
+            (names for kind, names in value.items() if kind.endswith("labels") and names), None
+        )
+        if names is None:
             continue
-        label = text_of(value[kind][0]).strip()
-        stated = make_size(region.get("original_width"), region.get("original_height"))
-        image.size = image.size or stated
+        label = text_of(names[0]).strip()
+        if image.size is None:
+            image.size = make_size(region.get("original_width"), region.get("original_height"))
         if "points" in value:
             outlines[key] = polygon(label, value["points"])
         elif "height" in value:
@@ -74,6 +82,7 @@ def _record(request: Request, task: Entry, regions: list[Entry]) -> Record:
     related = {
         region[one]: region[other]
         for region in regions
+        if "from_id" in region
         for one, other in (("from_id", "to_id"), ("to_id", "from_id"))
         if region.get(other) in outlines
     }

@@ -11,6 +11,8 @@ from partwise.formats.documents import read_json, text_of
 from partwise.formats.jobs import Request
 from partwise.formats.named import Outline, Record, assemble, polygon, rectangle, shapes_of
 
+_HIDDEN = ("occluded", "hidden")
+
 
 def read(request: Request) -> Labels:
     records = []
@@ -28,11 +30,10 @@ def _record(request: Request, file: Path) -> Record:
         corners = shape["points"]
         kind = shape.get("shape_type") or ("point" if len(corners) == 1 else "polygon")
         if kind == "point":
-            flags = {key.lower() for key, value in (shape.get("flags") or {}).items() if value}
+            flags = shape.get("flags")
+            hidden = bool(flags) and any(on and key.lower() in _HIDDEN for key, on in flags.items())
             ((x, y),) = corners
-            points.append(
-                (group, (label, float(x), float(y), bool(flags & {"occluded", "hidden"})))
-            )
+            points.append((group, (label, float(x), float(y), hidden)))
         elif (outline := _outline(label, kind, corners)) is not None:
             outlines.append((group, outline))
     own_name = request.name_beside(file, file.stem)

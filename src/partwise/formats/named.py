@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ _NEAR = 0.1
 
 #: Name, x, y, and whether it is hidden. The coordinates may still be text.
 Point = tuple[str, Any, Any, bool]
+_NAME, _X, _Y, _HIDDEN = map(itemgetter, range(4))
 
 
 @dataclass(slots=True)
@@ -144,7 +146,7 @@ def assemble(
     images, owners, shapes, layouts = [], [], [], []
     for file, image, candidates in records:
         chosen = [shape for shape in candidates if (shape.category or default) == category]
-        names = [tuple([point[0] for point in shape.points]) for shape in chosen]
+        names = [tuple(map(_NAME, shape.points)) for shape in chosen]
         if faulty := next((layout for layout in names if len(set(layout)) < len(layout)), None):
             request.problems.append(_repeated(file, image, faulty))
             continue
@@ -164,12 +166,12 @@ def assemble(
     index = {name: position for position, name in enumerate(all_names)}
     column = {name: index[usual] for name, usual in spelling.items()}
     columns = np.fromiter(map(column.__getitem__, typed), np.intp, len(rows))
-    points = [point for shape in shapes for point in shape.points]
+    points = list(chain.from_iterable(shape.points for shape in shapes))
     xy = np.full((len(shapes), len(index), 2), np.nan)
-    for axis in (0, 1):
-        xy[rows, columns, axis] = [float(point[axis + 1]) for point in points]
+    for axis, value in enumerate((_X, _Y)):
+        xy[rows, columns, axis] = np.fromiter(map(float, map(value, points)), float, len(rows))
     visible = np.ones(xy.shape[:2], bool)
-    visible[rows, columns] = [not point[3] for point in points]
+    visible[rows, columns] = ~np.fromiter(map(_HIDDEN, points), bool, len(rows))
     instances = make_instances(request.path, xy, visible)
     for image, shape, instance in zip(owners, shapes, instances, strict=True):
         instance.box, instance.identity = shape.box, shape.identity

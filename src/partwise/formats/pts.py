@@ -9,7 +9,7 @@ import numpy as np
 
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.formats.arrays import make_instances, make_skeleton, numbered
+from partwise.formats.arrays import leave_out_placeholders, make_instances, make_skeleton, numbered
 from partwise.formats.documents import read_text
 from partwise.formats.finder import split_suffix
 from partwise.formats.jobs import Output, Request, text_file
@@ -17,8 +17,6 @@ from partwise.formats.placing import add_to_folder, copied, prepare_folder, uniq
 from partwise.formats.sheets import parse_numbers
 
 _COUNT = re.compile(r"n_points\s*:\s*([0-9]+)", re.IGNORECASE)
-#: Databases in this format mark a point that was left out with these, or with "nan".
-_MISSING = -1.0
 
 
 def read(request: Request) -> Labels:
@@ -36,7 +34,7 @@ def read(request: Request) -> Labels:
     ]
     files = [file for file, xy in points.items() if len(xy) == count]
     xy = np.array([points[file] for file in files])
-    xy[(xy == _MISSING).all(axis=2)] = np.nan
+    leave_out_placeholders(xy)
     images = [
         LabelledImage(ImageSource(request.name_beside(file, file.stem)), [instance])
         for file, instance in zip(files, make_instances(request.path, xy), strict=True)

@@ -3,10 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
-from operator import itemgetter
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -34,46 +33,49 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '\u00a0\u202f])\d{3}(?:\1\d{3})*(?
 
 @dataclass
 class Sheet:
-    """The rows from the header down, without blank ones, and all of one length.
+    """The cells below a header, without blank rows, summaries or repeats of the header.
 
     Attributes
     ----------
     above
         The rows above the header.
+    cells
+        Row after row, each as long as the header. A list for each row would be much slower.
     lines
-        The line of the file on which each of ``rows`` ends.
+        The line of the file on which each row ends.
     """
 
     path: Path
     separator: str
     above: list[Row]
-    rows: list[Row]
+    header: Row
+    cells: list[str]
     lines: list[int]
 
-    def take_header(self) -> Row:
-        """Remove the header, and its repeats where files were joined; return it as text."""
-        header = self.rows[0]
-        repeats = [header, *self.above]
-        self.keep([index for index, row in enumerate(self.rows) if row not in repeats])
-        return [read_cell(cell) for cell in header]
+    def __len__(self) -> int:
+        return len(self.lines)
 
-    def keep(self, indices: list[int]) -> None:
-        self.rows, self.lines = [self.rows[i] for i in indices], [self.lines[i] for i in indices]
+    def keep(self, rows: list[int]) -> None:
+        width = len(self.header)
+        self.cells = [cell for row in rows for cell in self.cells[row * width : (row + 1) * width]]
+        self.lines = [self.lines[row] for row in rows]
 
     def texts(self, column: int) -> list[str]:
-        cells = list(map(itemgetter(column), self.rows))
-        return list(map({cell: read_cell(cell) for cell in set(cells)}.__getitem__, cells))
+        cells = self.cells[column :: len(self.header)]
+        changed = {cell: text for cell in set(cells) if (text := read_cell(cell)) != cell}
+        return list(map(changed.get, cells, cells)) if changed else cells
 
-    def numbers(self, columns: Sequence[int]) -> np.ndarray:
-        """(rows, columns) floats, NaN where a cell is empty."""
-        picked = map(itemgetter(*columns), self.rows) if columns else ()
-        cells = list(chain.from_iterable(picked) if len(columns) > 1 else picked)
+    def numbers(self, columns: Sequence[int], words: Mapping[str, str] | None = None) -> np.ndarray:
+        """(rows, columns) floats, NaN where a cell is empty. ``words`` stand for numbers."""
+        cells = [""] * (len(self) * len(columns))
+        for place, column in enumerate(columns):
+            cells[place :: len(columns)] = self.cells[column :: len(self.header)]
         values = parse_numbers(
-            cells,
+            [words.get(cell.lower(), cell) for cell in cells] if words else cells,
             lambda index: f"{self.path}, line {self.lines[index // len(columns)]}",
             comma_is_decimal=self.separator != ",",
         )
-        return values.reshape(len(self.rows), len(columns))
+        return values.reshape(len(self), len(columns))
 
 
 def find_header(path: Path, is_header: HeaderTest) -> tuple[str, int, Row] | None:
@@ -95,10 +97,10 @@ def read_sheet(path: Path, is_header: HeaderTest) -> Sheet:
         raise InputError(f"{path} has no header row like the other files. Move it elsewhere.")
     separator, start, header = found
     reader = _reader(read_text(path), separator)
-    width = len(header)
+    width, cells, lines = len(header), list[str](), list[int]()
     try:
         above = [row for row in islice(reader, start) if any(map(str.strip, row))]
-        sheet = Sheet(path, separator, above, [], [])
+        headings = [header, *above]  # They come again where files were joined.
         for row in reader:
             if not (len(row) > 2 and row[0].strip() and row[2].strip()) and _is_remark(row):
                 continue
@@ -109,17 +111,18 @@ def read_sheet(path: Path, is_header: HeaderTest) -> Sheet:
                         "the extra ones, or use semicolons between cells that hold commas."
                     )
                 # Short rows under a very wide header would make a small file fill the memory.
-                require_total(path, width * len(sheet.rows) // 3)
+                require_total(path, len(cells) // 3)
                 row = row[:width] + [""] * (width - len(row))
-            sheet.rows.append(row)
-            sheet.lines.append(reader.line_num)
+            if row not in headings:
+                cells += row
+                lines.append(reader.line_num)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
-    if len(sheet.rows) > 1 and all(map(_UNIT_CELL.fullmatch, sheet.rows[1])):
-        del sheet.rows[1], sheet.lines[1]
-    while len(sheet.rows) > 1 and _ends_in_summary(sheet.rows):
-        del sheet.rows[-1], sheet.lines[-1]
-    return sheet
+    if all(map(_UNIT_CELL.fullmatch, cells[:width])):
+        del cells[:width], lines[:1]
+    while lines and _ends_in_summary(cells, width):
+        del cells[-width:], lines[-1]
+    return Sheet(path, separator, above, list(map(read_cell, header)), cells, lines)
 
 
 def _is_remark(row: Row) -> bool:
@@ -130,11 +133,13 @@ def _is_remark(row: Row) -> bool:
     return not (cells[0].isdecimal() or split_suffix(cells[0].partition("#")[0])[1])
 
 
-def _ends_in_summary(rows: list[Row]) -> bool:
+def _ends_in_summary(cells: list[str], width: int) -> bool:
     """Whether the last row is a total, or one of those that ImageJ's Summarize adds."""
-    for column, cell in enumerate(rows[-1][:2]):
-        if cell.strip().lower().rstrip(":") in _SUMMARIES:
-            return sum(row[column] == cell for row in rows) == 1
+    for column, cell in enumerate(cells[-width:][:2]):
+        words = [one.strip().lower().rstrip(":") for one in cells[-2 * width :][column::width]]
+        # On its own, "Max" is as likely to be an animal.
+        if words[-1] in _SUMMARIES and (words[-1] != "max" or _SUMMARIES.issuperset(words)):
+            return cells[column::width].count(cell) == 1
         if cell.strip() and not cell.strip().isdecimal():
             break
     return False
@@ -152,7 +157,8 @@ def parse_numbers(
     ``comma_is_decimal`` says how to take "1,234" if no other cell settles it.
     """
     try:
-        return np.fromiter(map(float, [cell or "nan" for cell in cells]), np.float64, len(cells))
+        filled = [cell or "nan" for cell in cells] if "" in cells else cells
+        return np.fromiter(map(float, filled), np.float64, len(cells))
     except ValueError:
         pass
     cells = [cell.strip().replace("\u2212", "-") for cell in cells]

@@ -1,6 +1,7 @@
 """SLEAP's .slp, through sleap-io. A model's instances are read only if it has no others."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,71 +15,100 @@ from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.limits import require_points, require_total
 from partwise.formats.arrays import make_instances, make_number, make_size, make_skeleton
 from partwise.formats.jobs import Output, Request
-from partwise.media.folders import is_image, is_tiff
+from partwise.media.folders import is_image, is_tiff, is_video
 from partwise.media.pixels import standard_pixels
 
 #: SLEAP leaves a point that is switched off wherever it lay. Only ours mean their positions.
 _HIDDEN_IN_PLACE = "hidden_points_are_located"
+_BY_A_PERSON = 0
+#: Before this version of the format, (0, 0) was the corner of the first pixel.
+_CENTRED_SINCE = 1.1
 
 
 def read(request: Request) -> Labels:
     (file,) = request.files
     sio = _sleap_io(f"Reading {file}")
     with _reporting(file):
-        _require_within_limits(file)
-        project = sio.load_slp(str(file.absolute()), open_videos=False)
-    predicted = not any(frame.user_instances for frame in project.labeled_frames)
-    frames = [
-        (frame, frame.predicted_instances if predicted else frame.user_instances)
-        for frame in project.labeled_frames
-    ]
-    used = {id(one.skeleton): one.skeleton for _, instances in frames for one in instances}
-    skeletons = {one.name or "object": one for one in used.values() or project.skeletons}
+        frames, rows, points, version = _tables(file)
+        # Its objects for each frame and instance take three times as long as the tables.
+        project = sio.load_slp(str(file.absolute()), open_videos=False, lazy=True)
+        by_a_person = rows["instance_type"] == _BY_A_PERSON
+        predicted = not by_a_person.any()
+        wanted = by_a_person | predicted
+        used = np.unique(rows["skeleton"][wanted]).astype(int).tolist()
+        named = [(project.skeletons[n].name, n) for n in used or range(len(project.skeletons))]
+    skeletons = {name or "object": number for name, number in named}
     if len(skeletons) < len(used):
-        skeletons = {f"{one.name} {number}": one for number, one in enumerate(used.values(), 1)}
+        skeletons = {f"{name} {count}": number for count, (name, number) in enumerate(named, 1)}
     category = request.choose(list(skeletons))
-    chosen = skeletons[category]
+    chosen = project.skeletons[skeletons[category]]
     skeleton = make_skeleton(file, chosen.node_names, chosen.edge_inds, category=category)
-    images, owners, originals = [], [], []
+    images, owners, kept = [], [], []
     with _reporting(file):
-        for frame, instances in frames:
+        videos = _by_id(project.videos, set(frames["video"].astype(int).tolist()))
+        read, mine = wanted.tolist(), (wanted & (rows["skeleton"] == skeletons[category])).tolist()
+        fields = ("video", "frame_idx", "instance_id_start", "instance_id_end")
+        for video, index, start, end in np.array([frames[f] for f in fields], int).T.tolist():
             # A frame with only a model's instances is unlabelled, not empty.
-            if instances or not frame.instances:
-                images.append(_image(file, frame))
-                mine = [one for one in instances if one.skeleton is chosen]
-                owners += [images[-1]] * len(mine)
-                originals += mine
+            if start == end or any(read[start:end]):
+                images.append(_image(file, videos[video], index))
+                for row in range(start, end):
+                    if mine[row]:
+                        owners.append(images[-1])
+                        kept.append(row)
         for video in project.videos:
             video.close()
-    require_points(file, len(skeleton), len(originals))
-    shape = (len(originals), len(skeleton))
-    xy = np.reshape([one.points["xy"] for one in originals], (*shape, 2))
-    visible = np.array([one.points["visible"] for one in originals], bool).reshape(shape)
+        require_points(file, len(skeleton), len(kept))
+        rows = rows[kept]
+        if (rows["point_id_end"] - rows["point_id_start"] != len(skeleton)).any():
+            raise ValueError("An instance does not fit its skeleton.")
+        places = rows["point_id_start"].astype(int)[:, None] + np.arange(len(skeleton))
+        table = points[predicted][places]
+    xy = np.stack([table["x"], table["y"]], axis=2) - (0.5 if version < _CENTRED_SINCE else 0.0)
+    visible = table["visible"].astype(bool)
     if not project.provenance.get(_HIDDEN_IN_PLACE):
         xy[~visible] = np.nan
-    scores = np.reshape([one.points["score"] for one in originals], shape) if predicted else None
-    instances = make_instances(file, xy, visible, scores)
-    for image, original, instance in zip(owners, originals, instances, strict=True):
-        instance.identity = original.track.name if original.track is not None else None
-        instance.score = make_number(original.score) if predicted else None
+    instances = make_instances(file, xy, visible, table["score"] if predicted else None)
+    details = zip(rows["track"].astype(int).tolist(), rows["score"].tolist(), strict=True)
+    for image, instance, (track, score) in zip(owners, instances, details, strict=True):
+        instance.identity = project.tracks[track].name if track >= 0 else None
+        instance.score = make_number(score) if predicted else None
         image.instances.append(instance)
-    return Labels(skeleton, images, predicted=predicted and bool(originals))
+    return Labels(skeleton, images, predicted=predicted and bool(kept))
 
 
-def _require_within_limits(file: Path) -> None:
+def _tables(file: Path) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], float]:
+    """The frames, the instances, people's and models' points, and the format's version."""
     import h5py
+    from sleap_io.io.utils import read_hdf5_dataset
 
     with h5py.File(file, "r") as content:
         require_total(file, sum(len(content[key]) for key in ("points", "pred_points")))
+        version = float(content["metadata"].attrs["format_id"])
+    frames, instances, *points = (
+        np.asarray(read_hdf5_dataset(str(file), key))
+        for key in ("frames", "instances", "points", "pred_points")
+    )
+    return frames, instances, points, version
 
 
-def _image(file: Path, frame: Any) -> LabelledImage:
-    video, index = frame.video, int(frame.frame_idx)
-    shape = video.backend_metadata.get("shape")
-    size = make_size(shape[2], shape[1]) if shape else None
+def _by_id(videos: list[Any], used: set[int]) -> dict[int, Any]:
+    """Frames count their video's position, or its dataset's number if a package lost videos."""
+    stored = {
+        int(match[1]): video
+        for video in videos
+        if (match := re.match(r"video([0-9]+)/", video.backend_metadata.get("dataset") or ""))
+    }
+    by_dataset = len(stored) == len(videos) and used != set(range(len(videos)))
+    return stored if by_dataset and used <= set(stored) else dict(enumerate(videos))
+
+
+def _image(file: Path, video: Any, index: int) -> LabelledImage:
     if isinstance(video.filename, list):
         return LabelledImage(ImageSource(video.filename[index]))
-    if Path(video.filename).resolve() != file.resolve():
+    shape = video.backend_metadata.get("shape")
+    size = make_size(shape[2], shape[1]) if shape else None
+    if not _is_package(file, video.filename):
         still = is_image(video.filename) and not is_tiff(video.filename)
         return LabelledImage(ImageSource(video.filename, frame=None if still else index), size=size)
     origin = video.source_video.filename if video.source_video is not None else None
@@ -86,6 +116,11 @@ def _image(file: Path, frame: Any) -> LabelledImage:
         return LabelledImage(ImageSource(origin[index], data=_embedded(video, index)))
     name = origin or f"{file.stem} {video.backend_metadata.get('dataset', '').partition('/')[0]}"
     return LabelledImage(ImageSource(name, frame=index, data=_embedded(video, index)), size=size)
+
+
+def _is_package(file: Path, video: str) -> bool:
+    """Whether a video is stored in the label file. Names are compared first: links are slow."""
+    return not (is_video(video) or is_image(video)) and Path(video).resolve() == file.resolve()
 
 
 def _embedded(video: Any, index: int) -> bytes | None:

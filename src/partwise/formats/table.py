@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.data.limits import require_points
 from partwise.formats.arrays import (
+    leave_out_placeholders,
     make_frame,
     make_instances,
     make_number,
@@ -115,18 +117,17 @@ def _points(header: Row, spelling: re.Pattern[str]) -> dict[str, dict[str, int]]
 
 def read(request: Request) -> Labels:
     sheet = read_sheet(request.files[0], is_header)
-    header = sheet.take_header()
-    layout = _layout(header)
-    if layout is None or not sheet.rows:
+    layout = _layout(sheet.header)
+    if layout is None or not sheet:
         raise request.no_points()
-    _require_whole_pairs(sheet, header, layout)
+    _require_whole_pairs(sheet, layout)
     category = _keep_category(request, sheet, layout)
     values = _values(sheet, layout)
-    keys = list(zip(*(_texts(sheet, layout, kind) for kind in ("image", "frame")), strict=True))
+    names = list(layout.points)
     if "" in layout.points:
-        names, first_rows, values = _gathered(sheet, layout, keys, values)
-    else:
-        names, first_rows = list(layout.points), list(range(len(keys)))
+        names, first_rows, values = _gathered(sheet, layout, values)
+        sheet.keep(first_rows)
+    keys = list(zip(*(_texts(sheet, layout, kind) for kind in ("image", "frame")), strict=True))
     skeleton = make_skeleton(sheet.path, names, category=category)
     xy, hidden, confidence = values[..., :2], values[..., 2], values[..., 3]
     predicted = any("confidence" in columns for columns in layout.points.values())
@@ -137,7 +138,7 @@ def read(request: Request) -> Labels:
     )
     images: dict[tuple[str, str], LabelledImage] = {}
     present = (~np.isnan(xy).any(axis=2)).any(axis=1).tolist()
-    for row, instance, has_points in zip(first_rows, instances, present, strict=True):
+    for row, (instance, has_points) in enumerate(zip(instances, present, strict=True)):
         if keys[row] not in images:
             source, size = _source(sheet, row, *keys[row]), make_size(widths[row], heights[row])
             images[keys[row]] = LabelledImage(source, [], size, groups[row] or None, scales[row])
@@ -148,12 +149,12 @@ def read(request: Request) -> Labels:
     return Labels(skeleton, list(images.values()), predicted=predicted)
 
 
-def _require_whole_pairs(sheet: Sheet, header: Row, layout: _Layout) -> None:
+def _require_whole_pairs(sheet: Sheet, layout: _Layout) -> None:
     for name, columns in layout.points.items():
         if "repeated" in columns:
             raise InputError(f"{sheet.path} has two points named {name!r}. Rename one.")
     used = {index for columns in layout.points.values() for index in columns.values()}
-    for index, cell in enumerate(header):
+    for index, cell in enumerate(sheet.header):
         if index not in used and "" not in layout.points and _is_half_pair(cell):
             raise InputError(
                 f"{sheet.path} has no partner for the column {cell!r}. Add or rename it."
@@ -174,33 +175,31 @@ def _keep_category(request: Request, sheet: Sheet, layout: _Layout) -> str | Non
 
 
 def _texts(sheet: Sheet, layout: _Layout, kind: str) -> list[str]:
-    return sheet.texts(layout.columns[kind]) if kind in layout.columns else [""] * len(sheet.rows)
+    return sheet.texts(layout.columns[kind]) if kind in layout.columns else [""] * len(sheet)
 
 
 def _numbers(sheet: Sheet, layout: _Layout, kind: str) -> Sequence[float | None]:
     if kind not in layout.columns:
-        return [None] * len(sheet.rows)
+        return [None] * len(sheet)
     return list(map(make_number, sheet.numbers([layout.columns[kind]]).ravel().tolist()))
 
 
 def _values(sheet: Sheet, layout: _Layout) -> np.ndarray:
     """(rows, points, 4): x, y, 1 if hidden, and confidence."""
     points = list(layout.points.values())
-    require_points(sheet.path, len(points), len(sheet.rows))
-    shape = (len(sheet.rows), len(points))
+    require_points(sheet.path, len(points), len(sheet))
+    shape = (len(sheet), len(points))
 
     def column(value: str) -> np.ndarray:
         having = [index for index, columns in enumerate(points) if value in columns]
         indices = [points[index][value] for index in having]
-        if value != "confidence":
-            for row in sheet.rows if indices else ():
-                for index in indices:
-                    row[index] = _TRUTH.get(row[index].lower(), row[index])
         numbers = np.full(shape, np.nan)
-        numbers[:, having] = sheet.numbers(indices)
+        if indices:
+            numbers[:, having] = sheet.numbers(indices, None if value == "confidence" else _TRUTH)
         return numbers
 
     xy = sheet.numbers([columns[axis] for columns in points for axis in "xy"]).reshape(*shape, 2)
+    leave_out_placeholders(xy)
     hidden, flags = column("occluded") == 1, column("visible")
     if (flags == 2).any():  # COCO's flags, rather than true and false.
         xy[flags == 0] = np.nan
@@ -212,36 +211,39 @@ def _values(sheet: Sheet, layout: _Layout) -> np.ndarray:
 
 
 def _gathered(
-    sheet: Sheet, layout: _Layout, keys: list[tuple[str, str]], values: np.ndarray
+    sheet: Sheet, layout: _Layout, values: np.ndarray
 ) -> tuple[list[str], list[int], np.ndarray]:
     """From a row for each point: the points' names, each object's first row, and its values."""
-    first_rows: dict[tuple[tuple[str, str], str, str], int] = {}
-    owners = zip(keys, *(_texts(sheet, layout, k) for k in ("object", "individual")), strict=True)
-    firsts = [first_rows.setdefault(owner, row) for row, owner in enumerate(owners)]
+    kinds = [kind for kind in ("image", "frame", "object", "individual") if kind in layout.columns]
+    owning = [_texts(sheet, layout, kind) for kind in kinds]
+    owners = zip(*owning, strict=True) if len(kinds) > 1 else owning[0]
+    first_rows: dict[object, int] = {}
+    firsts = list(map(first_rows.setdefault, owners, range(len(sheet))))
     if "point" in layout.columns:
         labels = _texts(sheet, layout, "point")
         spelling = one_spelling(labels, firsts)
-        labels = [spelling[label] for label in labels]
+        labels = list(map(spelling.__getitem__, labels))
     else:
         labels = list(_counted(sheet, firsts))
     index = {name: position for position, name in enumerate(dict.fromkeys(filter(None, labels)))}
     require_points(sheet.path, len(index), len(first_rows))
-    objects = np.unique(firsts, return_inverse=True)[1]
-    points = np.array([index.get(name, -1) for name in labels])
-    located = ~np.isnan(values[:, 0, :2]).any(axis=1)
+    objects = np.searchsorted(list(first_rows.values()), firsts)
+    points = np.fromiter(map(index.get, labels, repeat(-1)), np.intp, len(labels))
+    located = ~(np.isnan(values[:, 0, 0]) | np.isnan(values[:, 0, 1]))
     if (nameless := np.flatnonzero(located & (points < 0))).size:
         raise InputError(f"{sheet.path}, line {sheet.lines[nameless[0]]} names no point. Name it.")
     rows = np.flatnonzero(located)
-    gathered = np.full((len(first_rows), len(index), 4), np.nan)
-    gathered[objects[rows], points[rows]] = values[rows, 0]
-    clashes = (gathered[objects[rows], points[rows], :2] != values[rows, 0, :2]).any(axis=1)
+    places, given = objects[rows] * len(index) + points[rows], values[rows, 0]
+    gathered = np.full((len(first_rows) * len(index), 4), np.nan)
+    gathered[places] = given
+    clashes = (gathered[places, 0] != given[:, 0]) | (gathered[places, 1] != given[:, 1])
     if clashes.any():
         row = rows[clashes][0]
         raise InputError(
-            f"{sheet.path}, line {sheet.lines[row]}: {keys[row][0]} has {labels[row]!r} in two "
+            f"{sheet.path}, line {sheet.lines[row]}: {owning[0][row]} has {labels[row]!r} in two "
             "places. Remove one, or add a column 'object' that numbers the image's objects."
         )
-    return list(index), list(first_rows.values()), gathered
+    return list(index), list(first_rows.values()), gathered.reshape(len(first_rows), len(index), 4)
 
 
 def _counted(sheet: Sheet, objects: list[int]) -> Iterator[str]:

@@ -16,7 +16,13 @@ import numpy as np
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.data.limits import require_points
-from partwise.formats.arrays import make_instances, make_number, make_skeleton, numbered
+from partwise.formats.arrays import (
+    leave_out_placeholders,
+    make_instances,
+    make_number,
+    make_skeleton,
+    numbered,
+)
 from partwise.formats.documents import read_text
 from partwise.formats.jobs import Output, Request, text_file
 from partwise.formats.sheets import parse_numbers
@@ -78,17 +84,19 @@ def read(request: Request) -> Labels:
     xy = parse_numbers(
         cells, lambda i: f"{file}, {specimens[i // (2 * len(names))]}", comma_is_decimal=True
     ).reshape(len(specimens), len(names), 2)
-    xy[(xy == _MISSING).all(axis=2)] = np.nan
+    leave_out_placeholders(xy)
     scales = parse_numbers(
         [one.fields.get("SCALE", "") for one in specimens],
         lambda index: f"{file}, SCALE of {specimens[index]}",
         comma_is_decimal=True,
     )
     images: dict[str, LabelledImage] = {}
-    for one, instance, scale in zip(specimens, make_instances(file, xy), scales, strict=True):
-        image = images.setdefault(one.name, LabelledImage(ImageSource(one.name)))
+    present = (~np.isnan(xy).any(axis=2)).any(axis=1).tolist()
+    rows = zip(specimens, make_instances(file, xy), scales.tolist(), present, strict=True)
+    for one, instance, scale, has_points in rows:
+        image = images.setdefault(name := one.name, LabelledImage(ImageSource(name)))
         image.scale = image.scale or make_number(scale)
-        if instance.visible.any():
+        if has_points:
             instance.identity = one.fields.get("ID") or None
             image.instances.append(instance)
     return Labels(make_skeleton(file, names, edges), list(images.values()))

@@ -5,6 +5,7 @@ data set's YAML file says how many points there are.
 """
 
 import os
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -36,6 +37,8 @@ Config = dict[Any, Any]
 
 _YAML = (".yaml", ".yml")
 _BOX_FIELDS = 5
+_HEAD_CHARACTERS = 65_536
+LINE = re.compile(r"\s*\d+(\.0*)?([ \t]+[-+.,\deE]+){4,}[ \t]*(\n|$)")
 _NOT_LABELS = ("classes", "readme", "license", "train", "val", "valid", "test")
 #: Points may lie a little outside their image, but not this many times its size away.
 _FARTHEST_FRACTION = 4
@@ -53,15 +56,21 @@ def dataset_files(path: Path, config: Config) -> list[Path]:
         # Roboflow starts its paths one folder too high.
         places = [root / step for step in (steps, steps.removeprefix("../")) for root in roots]
         folders += [place for place in places if place.is_dir()][:1]
-    found = (file for folder in folders or [path.parent] for file in walk_files(folder))
-    return list(dict.fromkeys(file for file in found if file.suffix.lower() == ".txt"))
+    # A split may be a file that lists its images, which could lie in any folder.
+    lists = [path.parent / entry for entry in entries if isinstance(entry, str) and _is_text(entry)]
+    searched = dict.fromkeys([path.parent] if lists or not folders else folders)
+    found = (file for folder in searched for file in walk_files(folder, _is_text))
+    return [file for file in dict.fromkeys(found) if file not in lists]
+
+
+def _is_text(name: str) -> bool:
+    return name.lower().endswith(".txt")
 
 
 def read(request: Request) -> Labels:
     config = _config(request)
-    files = [file for file in request.files if _may_be_labels(file)] or request.files
     lines = {}
-    for file in files:
+    for file in filter(_may_be_labels, request.files):
         with request.record(file):
             lines[file] = [cells for line in read_text(file).split("\n") if (cells := line.split())]
     widths = Counter(len(cells) for rows in lines.values() for cells in rows)
@@ -99,7 +108,11 @@ def read(request: Request) -> Labels:
 
 def _may_be_labels(file: Path) -> bool:
     """Data sets also hold read-me files and lists of classes or images."""
-    return file.name.lower().partition(".")[0] not in _NOT_LABELS or file.parent.name == "labels"
+    if file.name.lower().partition(".")[0] not in _NOT_LABELS:
+        return True
+    with suppress(InputError, OSError):  # An image may be called test.jpg, too.
+        return LINE.match(read_text(file, _HEAD_CHARACTERS)) is not None
+    return False
 
 
 def _config(request: Request) -> Config:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 IMAGE_SUFFIXES = frozenset(
@@ -13,6 +13,7 @@ VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".3gp"}
     | {".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".mxf", ".h264", ".h265", ".hevc", ".mjpeg", ".mj2"}
 )
+_DIGITS = re.compile(r"0*([0-9]+)")
 
 
 def is_image(path: str | os.PathLike[str]) -> bool:
@@ -37,14 +38,17 @@ def may_have_frames(path: str | os.PathLike[str]) -> bool:
 
 def natural_key(name: str) -> tuple[list[str | tuple[int, str]], str]:
     """Sort so that "img2" comes before "img10", whatever the letter case."""
-    pieces = re.split(r"0*([0-9]+)", name.casefold())
+    pieces = _DIGITS.split(name.casefold())
     return [(len(piece), piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
 
 
-def walk_files(folder: str | os.PathLike[str]) -> Iterator[Path]:
+def walk_files(
+    folder: str | os.PathLike[str], wanted: Callable[[str], bool] = bool
+) -> Iterator[Path]:
     """Every file that is not hidden: a folder's own in natural order, then its subfolders'.
 
-    Links to folders are followed, each folder once.
+    Links to folders are followed, each folder once. ``wanted`` picks files by their names, which
+    is much quicker than picking from the paths.
     """
     seen = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
@@ -55,16 +59,17 @@ def walk_files(folder: str | os.PathLike[str]) -> Iterator[Path]:
         seen.add(real)
         folders[:] = _shown(folders)
         base = Path(parent)
-        yield from (base / name for name in _shown(files))
+        yield from (base / name for name in _shown(list(filter(wanted, files))))
 
 
 def find_media(folder: str | os.PathLike[str]) -> list[Path]:
     """The images and videos in ``folder`` and below it, in the order of ``walk_files``."""
-    return [path for path in walk_files(folder) if is_image(path) or is_video(path)]
+    return list(walk_files(folder, lambda name: is_image(name) or is_video(name)))
 
 
 def _suffix(path: str | os.PathLike[str]) -> str:
-    return os.path.splitext(path)[1].lower()  # noqa: PTH122  (a tenth of the time of a Path)
+    _, dot, ending = os.fspath(path).rpartition(".")  # Far quicker than making a Path.
+    return dot + ending.lower()
 
 
 def _shown(names: list[str]) -> list[str]:

@@ -118,7 +118,7 @@ class StillFile:
 
     def _orientation(self) -> tuple[bool, bool, bool]:
         # Pillow turns TIFF pages itself, and would decode a whole PNG to look for late metadata.
-        if self._image.format != "TIFF":
+        if self._image.format != "TIFF" and self._image.info:
             with suppress(Exception):  # Viewers ignore metadata they cannot parse.
                 code = Image.Image.getexif(self._image).get(ExifTags.Base.Orientation, 1)
                 return _ORIENTATIONS[code]
