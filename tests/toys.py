@@ -17,7 +17,7 @@ from partwise.model.templates import Templates
 class BlockMeans:
     """The mean of each cell at two cell sizes."""
 
-    levels = (Level(2, 1, 3, 1), Level(4, 1, 3, 1))
+    levels = (Level(2, 1), Level(4, 1))
 
     def extract(self, pixels):
         height, width = pixels.shape

@@ -32,7 +32,7 @@ def test_a_patch_is_dilated_edges_soft_binned_over_50_pixels(stride):
 
     (level,), (cells,) = EdgePatches(stride).levels, EdgePatches(stride).extract(pixels)
     (patch,) = gather(
-        cells, np.array([40 // stride * (80 // stride + 1)]), level.taps, level.dilation
+        cells, np.array([40 // stride * (80 // stride + 1)]), level.taps, level.taps, level.dilation
     )
     assert patch.shape == (484,)
     assert_allclose(patch, np.einsum("iy,jx,yxp->ijp", tents, tents, dilated).ravel(), atol=1e-5)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -27,7 +29,7 @@ class View:
         size = int(max(width, 1) * multiple), int(max(height, 1) * multiple)
         return View.around((np.asarray(image_size) - 1) / 2, linear, size)
 
-    @property
+    @cached_property
     def zoom(self) -> float:
         """View pixels per image pixel."""
         (a, b), (c, d) = self.linear.tolist()
@@ -38,7 +40,7 @@ class View:
         (a, b), (c, d) = self.linear.tolist()
         return a * d < b * c
 
-    @property
+    @cached_property
     def inverse(self) -> np.ndarray:
         """The matrix that takes displacements in the view to the image."""
         (a, b), (c, d) = self.linear.tolist()

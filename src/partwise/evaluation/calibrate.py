@@ -41,19 +41,28 @@ class Trial:
     rival_score: float
 
     @property
+    def found(self) -> bool:
+        """Whether the object itself was found, however well its parts were."""
+        return bool(np.nanmedian(self.errors[-1]) < 4 * TOLERANCE * self.size)
+
+    @property
     def errors(self) -> np.ndarray:
         """``(passes, points)`` distances in pixels; NaN where unlabelled."""
         return np.linalg.norm(self.path - self.truth.xy, axis=2)
 
 
-def run_trials(locator: Locator, images: Iterable[Labelled], mapper: Mapper = map) -> list[Trial]:
-    return [trial for some in mapper(partial(_try_image, locator), images) for trial in some]
+def run_trials(
+    locator: Locator, images: Iterable[Labelled], mapper: Mapper = map, rivals: bool = True
+) -> list[Trial]:
+    """One trial for each object. Looking for ``rivals`` takes a few times as long."""
+    tried = mapper(partial(_try_image, locator, rivals), images)
+    return [trial for some in tried for trial in some]
 
 
-def _try_image(locator: Locator, image: Labelled) -> list[Trial]:
+def _try_image(locator: Locator, rivals: bool, image: Labelled) -> list[Trial]:
     picture, objects = image
     sighting = locator.look(picture)
-    findings = sighting.findings(len(objects) + 1)
+    findings = sighting.findings(len(objects) + 1) if rivals or len(objects) > 1 else []
     rival = findings[-1].score if len(findings) > len(objects) else -np.inf
     # As in real use, the best few are taken without knowing which are right.
     taken = findings[: len(objects)] if len(objects) > 1 else [sighting.finding()]
@@ -121,9 +130,8 @@ def _fit_calibration(trials: Sequence[Trial], missing_is_hidden: bool) -> Calibr
     squares = (misses * np.linalg.solve(moments, misses[..., None])[..., 0]).sum(axis=1)
     inflation = np.median(np.r_[squares, _MEDIAN_CHI_SQUARE]) / _MEDIAN_CHI_SQUARE
 
-    threshold, softness = fit_presence(
-        np.array([trial.score for trial in trials]), [trial.rival_score for trial in trials]
-    )
+    scores = np.array([trial.score for trial in found_trials(trials)])
+    threshold, softness = fit_presence(scores, [trial.rival_score for trial in trials])
     return Calibration(
         fitted[:-points],
         fitted[-points:],
@@ -132,6 +140,11 @@ def _fit_calibration(trials: Sequence[Trial], missing_is_hidden: bool) -> Calibr
         threshold,
         softness,
     )
+
+
+def found_trials(trials: Sequence[Trial]) -> Sequence[Trial]:
+    """The trials whose scores are those of real objects; all of them, if none is."""
+    return [trial for trial in trials if trial.found] or trials
 
 
 def fit_presence(scores: np.ndarray, *others: Sequence[float]) -> tuple[float | None, float]:
@@ -144,8 +157,10 @@ def fit_presence(scores: np.ndarray, *others: Sequence[float]) -> tuple[float | 
         return None, 1.0
     typical, rival = np.median(scores), max(np.median(kind) for kind in kinds)
     gap = max(typical - rival, 1e-3)
-    threshold = min(typical - gap / 2, np.quantile(scores, 0.05) - gap / 10)
-    return float(threshold), float((typical - threshold) / 10)
+    # An object unlike the labelled ones scores well below them, and should still be found.
+    low = np.quantile(scores, 0.05)
+    threshold = min(rival + 0.3 * gap, low - max(0.2 * gap, 0.1 * abs(typical)))
+    return float(threshold), float(max(low - threshold, 1e-3) / 8)
 
 
 def _logistic(

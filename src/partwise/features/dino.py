@@ -14,7 +14,7 @@ import numpy as np
 
 from partwise.data.errors import InputError, missing_extra
 from partwise.data.stored import stored
-from partwise.features.gradients import Gradients
+from partwise.features.gradients import STRIDE, Gradients
 from partwise.features.levels import Level
 
 BACKBONE = "facebook/dinov2-small"
@@ -61,7 +61,7 @@ class Dino:
     @property
     def levels(self) -> tuple[Level, ...]:
         # Tokens span the view whatever its size, so they ask nothing more of it than cells do.
-        return (*self.gradients.levels, Level(self.gradients.stride, _WIDTH, taps=1))
+        return (*self.gradients.levels, Level(STRIDE, _WIDTH, taps=1))
 
     def signed(self) -> "Dino":
         """These features, tied to the weights that are found now."""

@@ -10,6 +10,7 @@ from partwise.data.stored import stored
 from partwise.features.levels import Level
 
 f32 = np.float32
+STRIDE = 4
 ORIENTATIONS = 12
 CHANNELS = ORIENTATIONS + 4
 _COS = np.cos(np.arange(ORIENTATIONS // 2) * 2 * np.pi / ORIENTATIONS).astype(f32)
@@ -19,7 +20,7 @@ _SIN = np.sin(np.arange(ORIENTATIONS // 2) * 2 * np.pi / ORIENTATIONS).astype(f3
 @stored("gradients")
 @dataclass(frozen=True)
 class Gradients:
-    """Cells of ``stride`` pixels, then twice as wide for each further entry of ``taps``.
+    """Cells of 4 pixels, then twice as wide for each further entry of ``taps``.
 
     Each cell holds 12 orientations relative to the contrast around it, that contrast, and three
     values of colour.
@@ -33,9 +34,7 @@ class Gradients:
         rather than texture.
     """
 
-    stride: int = 4
     taps: tuple[int, ...] = (3, 3, 3)
-    dilations: tuple[int, ...] = (1, 1, 1)
     noise: float = 2.0
     smoothed: bool = False
 
@@ -43,92 +42,100 @@ class Gradients:
     def levels(self) -> tuple[Level, ...]:
         coarse = 2 * CHANNELS if self.smoothed else CHANNELS
         return tuple(
-            Level(self.stride << octave, coarse if octave else CHANNELS, taps, dilation)
-            for octave, (taps, dilation) in enumerate(zip(self.taps, self.dilations, strict=True))
+            Level(STRIDE << octave, coarse if octave else CHANNELS, taps)
+            for octave, taps in enumerate(self.taps)
         )
 
     def extract(self, pixels: np.ndarray) -> list[np.ndarray]:
         planes = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)
-        sums, noise = self._pool(planes), f32(self.noise)
+        sums, noise = _pool(planes), f32(self.noise)
         maps = [_normalise(sums, noise)]
         for _ in self.taps[1:]:
             sums = _halve(sums)
             maps.append(_normalise(sums, noise))
             if self.smoothed:
                 planes = cv2.resize(planes, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-                maps[-1] = np.concatenate([maps[-1], _normalise(self._pool(planes), noise)], axis=2)
+                maps[-1] = np.concatenate([maps[-1], _normalise(_pool(planes), noise)], axis=2)
         return maps
 
-    def _pool(self, planes: np.ndarray) -> np.ndarray:
-        return _pool_pixels(planes.reshape(*planes.shape[:2], -1), self.stride)
+
+def _pool(pixels: np.ndarray) -> np.ndarray:
+    planes = pixels[None] if pixels.ndim == 2 else np.array(cv2.split(pixels))
+    return _pool_pixels(np.ascontiguousarray(planes))
 
 
 @kernel
-def _pool_pixels(planes: np.ndarray, stride: int) -> np.ndarray:
+def _pool_pixels(planes: np.ndarray) -> np.ndarray:
     """Mean oriented magnitude and colour under a tent two cells wide, as [channel, row, column]."""
-    height, width, colours = planes.shape
-    rows, columns = height // stride, width // stride
-    used = ORIENTATIONS + colours
-    tent = (1 - np.abs(np.arange(2 * stride) + 0.5 - stride) / stride).astype(np.float32) / stride
-    margin = stride // 2
+    colours, height, width = planes.shape
+    rows, columns, used = height // STRIDE, width // STRIDE, ORIENTATIONS + colours
     grey = np.empty((height + 2, width + 2), np.float32)
     for y in range(height + 2):
-        source, line = planes[min(max(y - 1, 0), height - 1)], grey[y]
+        source, line = planes[0, min(max(y - 1, 0), height - 1)], grey[y, 1:]
         for x in range(width):
-            line[x + 1] = source[x, 0]
-        line[0], line[width + 1] = line[1], line[width]
+            line[x] = source[x]
+        grey[y, 0], line[width] = line[0], line[width - 1]
 
     sums = np.zeros((CHANNELS, rows, columns), np.float32)
-    # Each pixel row adds to the two cell rows whose tents cover it.
-    upper = np.zeros((used, width + 2 * stride), np.float32)
-    lower = np.zeros((used, width + 2 * stride), np.float32)
-    dx, dy = np.empty(width, np.float32), np.empty(width, np.float32)
-    magnitude = np.empty(width, np.float32)
-    for band in range(rows + 1):
-        for step in range(stride):
-            y = min(max(band * stride + step - margin, 0), height - 1)
+    # A band is the pixel rows between two rows of cell centres. It ends one's tent, and starts
+    # the next one's.
+    band = np.empty((3, STRIDE, width), np.float32)
+    votes = np.empty((used, STRIDE, width), np.float32)
+    started = np.zeros((used, width), np.float32)
+    ended = np.empty(width + STRIDE, np.float32)
+    for row in range(rows + 1):
+        for step in range(STRIDE):
+            y = min(max(row * STRIDE + step - STRIDE // 2, 0), height - 1)
             above, left, right, below = grey[y, 1:], grey[y + 1], grey[y + 1, 2:], grey[y + 2, 1:]
+            dx, dy, magnitude = band[0, step], band[1, step], band[2, step]
             for x in range(width):
                 across, down = right[x] - left[x], below[x] - above[x]
-                magnitude[x] = np.sqrt(across * across + down * down)
-                dx[x] = across / (magnitude[x] + f32(1e-6))
-                dy[x] = down / (magnitude[x] + f32(1e-6))
-            falling, rising = tent[stride + step], tent[step]
-            for bin_ in range(ORIENTATIONS):
-                sign = f32(1) if bin_ < ORIENTATIONS // 2 else f32(-1)
-                cos, sin = sign * _COS[bin_ % len(_COS)], sign * _SIN[bin_ % len(_SIN)]
-                ending, starting = upper[bin_, margin:], lower[bin_, margin:]
-                for x in range(width):
-                    aligned = cos * dx[x] + sin * dy[x]
-                    cube = aligned * aligned * aligned if aligned > f32(0.01) else f32(0)
-                    vote = magnitude[x] * cube * cube
-                    ending[x] += falling * vote
-                    starting[x] += rising * vote
+                length = np.sqrt(across * across + down * down)
+                scale = f32(1) / (length + f32(1e-6))
+                dx[x], dy[x], magnitude[x] = across * scale, down * scale, length
             for colour in range(colours):
-                ending = upper[ORIENTATIONS + colour, margin:]
-                starting = lower[ORIENTATIONS + colour, margin:]
-                source = planes[y]
+                source, line = planes[colour, y], votes[ORIENTATIONS + colour, step]
                 for x in range(width):
-                    value = f32(source[x, colour]) - f32(128)
-                    ending[x] += falling * value
-                    starting[x] += rising * value
-        if band:
-            for channel in range(used):
-                line, cells = upper[channel], sums[channel, band - 1]
-                line[:margin] = line[margin]
-                line[margin + width :] = line[margin + width - 1]
-                for step in range(2 * stride):
-                    weight, shifted = tent[step], line[step:]
-                    for column in range(columns):
-                        cells[column] += weight * shifted[np.uint64(column * stride)]
-        upper, lower = lower, upper
-        lower[:] = 0
+                    line[x] = f32(source[x]) - f32(128)
+        _vote(band.reshape(3, -1), votes.reshape(used, -1))
+        for channel in range(used):
+            a, b, c, d = votes[channel, 0], votes[channel, 1], votes[channel, 2], votes[channel, 3]
+            earlier, line = started[channel], ended[STRIDE // 2 :]
+            for x in range(width):
+                rising = a[x] + f32(3) * b[x] + f32(5) * c[x] + f32(7) * d[x]
+                line[x] = earlier[x] + f32(8) * (a[x] + b[x] + c[x] + d[x]) - rising
+                earlier[x] = rising
+            if row:
+                ended[0] = ended[1] = line[0]
+                line[width] = line[width + 1] = line[width - 1]
+                cells = sums[channel, row - 1]
+                for column in range(columns):
+                    x = STRIDE * column
+                    outer = ended[x] + ended[x + 7] + f32(3) * (ended[x + 1] + ended[x + 6])
+                    inner = f32(5) * (ended[x + 2] + ended[x + 5])
+                    middle = f32(7) * (ended[x + 3] + ended[x + 4])
+                    cells[column] = (outer + inner + middle) * f32(1 / 1024)
     return sums
 
 
 @kernel
+def _vote(gradients: np.ndarray, votes: np.ndarray) -> None:
+    """Magnitude times cos^6 of the angle to each orientation, where that cosine is positive."""
+    dx, dy, magnitude = gradients[0], gradients[1], gradients[2]
+    for bin_ in range(len(_COS)):
+        cos, sin, along, against = _COS[bin_], _SIN[bin_], votes[bin_], votes[bin_ + len(_COS)]
+        for x in range(len(dx)):
+            aligned = cos * dx[x] + sin * dy[x]
+            cube = aligned * aligned * aligned
+            vote = magnitude[x] * cube * cube
+            # The margin keeps denormal numbers, which are slow, out of the sums.
+            along[x] = vote if aligned > f32(0.01) else f32(0)
+            against[x] = vote if aligned < f32(-0.01) else f32(0)
+
+
+@kernel
 def _halve(sums: np.ndarray) -> np.ndarray:
-    """The same tents at twice the width."""
+    """Cells twice as wide, each a 1:3:3:1 blend of four along each axis."""
     channels, rows, columns = sums.shape
     halved = np.empty((channels, rows // 2, columns // 2), np.float32)
     line = np.empty(columns + 2, np.float32)

@@ -40,24 +40,29 @@ class Features(Protocol):
 
 
 @kernel
-def gather(feature_map: np.ndarray, cells: np.ndarray, taps: int, dilation: int) -> np.ndarray:
-    """The descriptors at flat ``cells``, one per row; taps beyond the map read zero."""
+def gather(
+    feature_map: np.ndarray, cells: np.ndarray, tall: int, wide: int, dilation: int
+) -> np.ndarray:
+    """The ``tall`` x ``wide`` taps around flat ``cells``, one cell per row; zero beyond the map."""
     rows, columns, channels = feature_map.shape
-    descriptors = np.empty((len(cells), taps * taps * channels), np.float32)
+    descriptors = np.empty((len(cells), tall * wide * channels), np.float32)
     source, target = feature_map.reshape(-1), descriptors.reshape(-1)
-    reach = taps // 2 * dilation
+    up, back = tall // 2 * dilation, wide // 2 * dilation
     # Unsigned indices spare the checks for negative ones, so the copies vectorise.
-    to, width = np.uint64(0), np.uint64(channels)
+    to = np.uint64(0)
     for cell in cells:
         row, column = divmod(cell, columns)
-        for y in range(row - reach, row + reach + 1, dilation):
-            for x in range(column - reach, column + reach + 1, dilation):
+        # Neighbouring taps that are all on the map are copied as one run.
+        together = wide if dilation == 1 and back <= column < columns - back else 1
+        run = np.uint64(together * channels)
+        for y in range(row - up, row + up + 1, dilation):
+            for x in range(column - back, column + back + 1, dilation * together):
                 if 0 <= y < rows and 0 <= x < columns:
                     start = np.uint64((y * columns + x) * channels)
-                    for channel in range(width):
-                        target[to + channel] = source[start + channel]
+                    for i in range(run):
+                        target[to + i] = source[start + i]
                 else:
-                    for channel in range(width):
-                        target[to + channel] = 0
-                to += width
+                    for i in range(run):
+                        target[to + i] = 0
+                to += run
     return descriptors

@@ -79,6 +79,19 @@ def normalise(scores: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 @kernel
+def _without(total: np.ndarray, share: np.ndarray) -> np.ndarray:
+    rest = np.empty_like(total)
+    for i in range(len(total)):
+        rest[i] = total[i] - share[i] if share[i] > FORBIDDEN else FORBIDDEN
+    return rest
+
+
+def without(total: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """``total - share``; forbidden where the share is, since nothing can be known there."""
+    return _without(total.ravel(), share.ravel()).reshape(total.shape)
+
+
+@kernel
 def log_product(matrix: np.ndarray, values: np.ndarray, soft: bool) -> np.ndarray:
     """``out[i, m]`` = max or log-sum over j of ``matrix[i, j] + values[j, m]``.
 

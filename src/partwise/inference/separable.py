@@ -59,7 +59,7 @@ class SeparableLink:
 
     def send_up(self, child: np.ndarray, soft: bool) -> np.ndarray:
         if soft and self._span <= _LINEAR_SPAN:
-            return _linear_message(child, *self._factors, self._top, self._span)
+            return _linear_message(child, *self._factors, self._top, self._span, False)
         rows, columns, types = self._tables
         moved = np.stack(
             [
@@ -71,6 +71,8 @@ class SeparableLink:
         return mixed.reshape(-1, self._height, self._width)
 
     def send_down(self, parent: np.ndarray, soft: bool) -> np.ndarray:
+        if soft and self._span <= _LINEAR_SPAN:
+            return _linear_message(parent, *self._factors, self._top, self._span, True)
         rows, columns, types = self._tables
         mixed = log_product(types.T.copy(), parent.reshape(len(parent), -1), soft)
         planes = []
@@ -184,25 +186,30 @@ def _multiply(target: np.ndarray, factor: np.ndarray, scale: np.float32) -> np.n
 
 @kernel
 def _linear_message(
-    child: np.ndarray,
+    scores: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
     types: np.ndarray,
     top: float,
     span: float,
+    downward: bool,
 ) -> np.ndarray:
-    kinds = len(child)
-    height, width = rows.shape[1] - child.shape[1] + 1, columns.shape[1] - child.shape[2] + 1
-    odds, shift = _probabilities(child, span)
+    _, old_height, old_width = scores.shape
+    kinds, height, width = len(rows), rows.shape[1] - old_height + 1, columns.shape[1] - old_width + 1
+    odds, shift = _probabilities(scores, span)
+    if downward:
+        odds = np.dot(types.T, odds.reshape(len(odds), -1)).reshape(kinds, old_height, old_width)
+        rows, columns = rows[:, ::-1].copy(), columns[:, ::-1].copy()
     moved = np.empty((kinds, height, width), np.float32)
     for t in range(kinds):
         half = np.dot(odds[t], _shifts(columns[t], width).T)
         np.dot(_shifts(rows[t], height), half, moved[t])
-    message = np.dot(types, moved.reshape(kinds, -1)).reshape(-1)
+    planes = moved.reshape(kinds, -1)
+    message = (planes if downward else np.dot(types, planes)).reshape(-1)
     offset = f32(shift + top)
     for i in range(len(message)):
         message[i] = log32(message[i]) + offset
-    return message.reshape(len(types), height, width)
+    return message.reshape(-1, height, width)
 
 
 @kernel

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
-from partwise.inference.semiring import normalise
+from partwise.inference.semiring import normalise, without
 
 
 @stored("tree")
@@ -163,6 +163,10 @@ class Beliefs:
             )
         return [marginals[part] for part in range(len(self.tree))], pair_features
 
+    def marginals(self) -> list[np.ndarray]:
+        """Each part's marginal, at less cost than with `expectations`. Needs soft."""
+        return [normalise(totals)[1] for totals in self.state_totals()]
+
     def state_totals(self) -> list[np.ndarray]:
         """For each part and state, its tree's ``total`` over the poses through that state.
 
@@ -170,9 +174,7 @@ class Beliefs:
         """
         totals = list(self.below)
         for parent, child in self.tree.edges:
-            message = self._messages[child]
-            # Where the message forbids a parent state, so does every pose through the child.
-            others = totals[parent] - np.where(np.isfinite(message), message, 0)
+            others = without(totals[parent], self._messages[child])
             totals[child] = self.below[child] + self._links[child].send_down(others, self.soft)
         return totals
 

@@ -57,7 +57,7 @@ class CloserLook:
             sight = self.stage.look(picture, view)
             sights.append(sight)
         closer = find(sight, finding.hints, "median", self.trust_hidden)
-        closer.earlier = finding
+        closer.earlier, closer.score = finding, (finding.score + closer.score) / 2
         return closer
 
 

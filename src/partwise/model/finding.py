@@ -1,12 +1,12 @@
 """An object as the passes hand it on: positions and raw certainty, before calibration."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from partwise.data.compiled import kernel
+from partwise.data.lazy import cached_property
 from partwise.model.hints import Hints
 from partwise.model.stage import Cloud, Sight
 
@@ -26,7 +26,7 @@ class Finding:
     sight, hints
         The latest tree inference, whose marginals say how sure each point is.
     score
-        That inference's total, per part.
+        The tree passes' totals per part, averaged.
     earlier
         The finding that this one refined.
     """
@@ -46,8 +46,7 @@ class Finding:
     def clouds(self) -> list[Cloud | None]:
         if self.earlier is not None and self.earlier.sight is self.sight:
             return self.earlier.clouds
-        marginals, _ = self.sight.beliefs(self.hints, soft=True).expectations()
-        return self.sight.clouds(marginals)
+        return self.sight.clouds(self.sight.beliefs(self.hints, soft=True).marginals())
 
     def certainty(self, radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The model's own view of each point.

@@ -1,12 +1,12 @@
 """The mean shape, and the similarity that lays it over an object."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from partwise.data.compiled import kernel
+from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.data.transforms import View, similarity
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import cv2
 import numpy as np
 
 from partwise.data.pose import Pose, object_size
@@ -110,20 +111,33 @@ class Sighting:
         """Separate objects, best first, until ``count`` or until they fall below ``threshold``."""
         sights, misses = self._sights, 0
         findings: list[Finding] = []
-        # The search's order is only roughly the final one, so one miss does not end it.
-        while len(findings) < count and misses < 2 + len(findings) // 4:
+        # The search's order is only roughly the final one, so it goes a little further than asked.
+        extra = 2 if self.locator.refiners else 0
+        while len(findings) < count + extra and misses < 2 + extra + len(findings) // 2:
             leader = self._leader(sights, decoded=True)
             if not np.isfinite(leader.score):
                 break
             finding = self._refine(leader)
+            same = [other for other in findings if self._overlap(finding, other)]
+            too_weak = threshold is not None and finding.score < threshold
+            if not too_weak and all(finding.score > other.score for other in same):
+                findings = [finding, *(other for other in findings if other not in same)]
+            misses += bool(too_weak or same)
             radius = _SAME_OBJECT * object_size(leader.xy, self.picture.size)
-            gaps = [np.nanmedian(np.hypot(*(finding.xy - other.xy).T)) for other in findings]
-            if min(gaps, default=np.inf) < radius or (threshold and finding.score < threshold):
-                misses += 1
-            else:
-                findings.append(finding)
-            sights = [sight.without(leader.xy, max(radius, 2 * sight.stride)) for sight in sights]
-        return sorted(findings, key=lambda finding: -finding.score)
+            sights = [sight.without(leader.xy, max(radius, 1.5 * sight.stride)) for sight in sights]
+        return sorted(findings, key=lambda finding: -finding.score)[:count]
+
+    def _overlap(self, one: Finding, other: Finding) -> bool:
+        """Whether half their points coincide, or one is a mere detail within the other."""
+        (small, inner), (large, outer) = sorted(
+            ((object_size(f.xy, self.picture.size), f.xy) for f in (one, other)),
+            key=lambda pair: pair[0],
+        )
+        if np.nanquantile(np.hypot(*(inner - outer).T), 0.5, method="lower") < _SAME_OBJECT * large:
+            return True
+        hull = cv2.convexHull(outer[np.isfinite(outer[:, 0])].astype(np.float32))
+        depth = cv2.pointPolygonTest(hull, np.nanmean(inner, axis=0).tolist(), True)
+        return small < 0.7 * large and depth > -_SAME_OBJECT * large
 
     def pose(self, finding: Finding) -> Pose:
         """A finding with its calibrated confidence."""

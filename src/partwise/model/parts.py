@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.inference.tree import Beliefs, Link, Tree
 from partwise.model.states import Mark, States

@@ -14,7 +14,7 @@ from partwise.model.stage import Sight
 PATCH = 48
 #: Points whose patches are described side by side, as one strip.
 STRIP = 8
-_GRADIENTS = Gradients(4, (1, 1, 1))
+_GRADIENTS = Gradients((1, 1, 1))
 #: The cells kept at each level: fine ones only near the middle.
 _KEPT = (slice(4, 8), slice(1, 5), slice(0, 3))
 

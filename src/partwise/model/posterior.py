@@ -1,10 +1,10 @@
 """The distribution over one object's poses."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.data.pose import TOLERANCE, object_size
 from partwise.data.skeleton import Skeleton
 from partwise.model.alternatives import distinct_poses

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.inference.separable import SeparableLink
 from partwise.model.states import Grid

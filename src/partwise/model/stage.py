@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from partwise.data.compiled import kernel
+from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.data.transforms import View
 from partwise.features.picture import Picture
-from partwise.inference.semiring import FORBIDDEN
+from partwise.inference.semiring import FORBIDDEN, largest
 from partwise.inference.tree import Beliefs
 from partwise.model.hints import NO_HINTS, Hints
 from partwise.model.parts import PartModel
 from partwise.model.terms import Scene
 
 #: States with less of the most likely one's probability are left out of a point's cloud.
-_FAINT = 1e-5
+_FAINT = 1e-4
 _PIN_SPREAD = 0.4  # in strides
 
 
@@ -164,14 +165,32 @@ class Sight:
         return clouds
 
     def _cloud(self, marginal: np.ndarray, part: int, reach: float) -> Cloud:
-        states, flat = self.scene.states[part], marginal.ravel()
-        likely = flat >= _FAINT * flat.max()
-        hidden = np.broadcast_to(states.hidden, states.shape).ravel()
-        if states.hidden.any():
-            # Where the part would be if seen still matters when it is almost surely hidden.
-            likely |= (flat > _FAINT * flat.max(where=~hidden, initial=0)) & ~hidden
-        kept = np.flatnonzero(likely)
-        return Cloud(self.view.to_image(states.place(kept, reach)), flat[kept], hidden[kept])
+        states = self.scene.states[part]
+        kept, shares, hidden = _likely(marginal.reshape(len(marginal), -1), states.hidden.ravel())
+        return Cloud(self.view.to_image(states.place(kept, reach)), shares, hidden)
+
+
+@kernel
+def _likely(marginal: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The flat states worth keeping, their shares, and which are hidden; ``hidden`` is by row."""
+    rows, width = marginal.shape
+    top, seen_top = np.float32(0), np.float32(0)
+    for row in range(rows):
+        row_top = largest(marginal[row])
+        top, seen_top = max(top, row_top), seen_top if hidden[row] else max(seen_top, row_top)
+    kept, count = np.empty(marginal.size, np.int64), 0
+    for row in range(rows):
+        # Where the part would be if seen still matters when it is almost surely hidden.
+        floor = np.float32(_FAINT * (top if hidden[row] else seen_top))
+        for column in range(width):
+            if marginal[row, column] > floor:
+                kept[count] = row * width + column
+                count += 1
+    shares, unseen = np.empty(count, np.float32), np.empty(count, np.bool_)
+    for i in range(count):
+        row, column = divmod(kept[i], width)
+        shares[i], unseen[i] = marginal[row, column], hidden[row]
+    return kept[:count], shares, unseen
 
 
 def _mean_of_placed(ends: np.ndarray) -> np.ndarray:

@@ -1,9 +1,12 @@
 """Where a part may be."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
+
+from partwise.data.compiled import kernel
 
 
 class Mark(NamedTuple):
@@ -25,7 +28,7 @@ class States(Protocol):
 
     @property
     def hidden(self) -> np.ndarray:
-        """Which states mean that the part cannot be seen; broadcasts to ``shape``."""
+        """Which states mean that the part cannot be seen, along ``shape``'s first axis."""
 
     def place(self, states: np.ndarray, reach: float = 0.0) -> np.ndarray:
         """``(n, 2)`` view pixels of the point ``reach`` along the part; NaN if it has none."""
@@ -59,16 +62,15 @@ class Grid:
 
     @property
     def hidden(self) -> np.ndarray:
-        return (np.arange(self.types) >= self.types - self.hideable)[:, None, None]
+        return _last_type(self.types, self.hideable)
 
     def centres(self, cells: np.ndarray) -> np.ndarray:
         """The pixel coordinates of row or column numbers."""
         return cells * self.stride + (self.stride - 1) / 2
 
     def place(self, states: np.ndarray, reach: float = 0.0) -> np.ndarray:
-        kinds, rows, columns = np.unravel_index(states, self.shape)
-        xy = self.centres(np.column_stack([columns, rows]))
-        return xy + self._arms(reach)[kinds] if self.turning else xy
+        xy = _cell_centres(np.ascontiguousarray(states), self.rows, self.columns, self.stride)
+        return xy + self._arms(reach)[states // (self.rows * self.columns)] if self.turning else xy
 
     def squared_gaps(self, xy: np.ndarray, reach: float = 0.0) -> np.ndarray:
         x, y = (xy - self._arms(reach) if self.turning else xy[None]).T[:, :, None]
@@ -95,6 +97,20 @@ class Grid:
         ]
         states, shares = zip(*pairs, strict=True)
         return Mark(np.array(states), np.array(shares, np.float32))
+
+
+@cache
+def _last_type(types: int, wanted: bool) -> np.ndarray:
+    return (np.arange(types) >= types - wanted)[:, None, None]
+
+
+@kernel
+def _cell_centres(states: np.ndarray, rows: int, columns: int, stride: int) -> np.ndarray:
+    xy = np.empty((len(states), 2))
+    for i, state in enumerate(states):
+        row, column = divmod(state % (rows * columns), columns)
+        xy[i, 0], xy[i, 1] = column * stride + (stride - 1) / 2, row * stride + (stride - 1) / 2
+    return xy
 
 
 def _neighbours(position: float, length: int) -> list[tuple[int, float]]:

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from partwise.data.compiled import kernel
+from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.features.levels import Features, Level, gather
 from partwise.model.states import Grid
 from partwise.model.terms import Estimate, Scene
 
 #: Cells described at once: enough for an efficient product, few enough to stay in cache.
-_BLOCK = 256
+_BLOCK = 512
 #: A cell with less probability than this adds nothing to a float32 sum that is near one.
 _NO_MASS = 1e-7
 _BACKGROUND_CELLS = 6000
@@ -138,7 +139,7 @@ class Templates:
         for (level, _), cells in zip(self._spans, scene.features, strict=True):
             height, width, _ = cells.shape
             shares = _enlarger(height, rows)[y, :, None] * _enlarger(width, columns)[x, None, :]
-            everywhere = gather(cells, np.arange(height * width), level.taps, level.dilation)
+            everywhere = gather(cells, np.arange(height * width), level.taps, level.taps, level.dilation)
             descriptors.append(shares.reshape(count, -1) @ everywhere)
         return np.hstack(descriptors)
 
@@ -164,13 +165,24 @@ def _add_scores(
     rows, columns, _ = feature_map.shape
     same_grid = rows == fine_rows and columns == fine_columns
     own = scores.reshape(count, -1) if same_grid else np.zeros((count, rows * columns), np.float32)
-    for start in range(0, rows * columns, _BLOCK):
-        cells = np.arange(start, min(start + _BLOCK, rows * columns))
-        block = np.dot(templates, gather(feature_map, cells, taps, dilation).T)
-        for template in range(count):
-            target, source = own[template, start:], block[template]
-            for cell in range(len(source)):
-                target[cell] += source[cell]
+    # Each row of each template meets each row of cells once, and the results are shifted into
+    # place: a third of the copying that whole windows would take, and a squarer product.
+    strips, area = templates.reshape(count * taps, -1), rows * columns
+    for start in range(0, area, _BLOCK):
+        end = min(start + _BLOCK, area)
+        if taps == 1:
+            windows = feature_map.reshape(area, -1)[start:end]
+        else:
+            windows = gather(feature_map, np.arange(start, end), 1, taps, dilation)
+        block = np.dot(strips, windows.T)
+        for strip in range(len(strips)):
+            template, tap = divmod(strip, taps)
+            lift = (tap - taps // 2) * dilation * columns
+            first, last = max(start, lift), min(end, area + lift)
+            if first < last:
+                target, source = own[template, first - lift :], block[strip, first - start :]
+                for cell in range(last - first):
+                    target[cell] += source[cell]
     if same_grid:
         return
     widened = np.dot(own.reshape(-1, columns), across.T).reshape(count, rows, fine_columns)
@@ -221,7 +233,7 @@ def _sum_descriptors(
             for i in range(len(cells)):
                 share = own[template, np.uint64(cells[i])]
                 shares[template, i] = share if abs(share) > 1e-20 else 0
-        block = np.dot(shares, gather(feature_map, cells, taps, dilation))
+        block = np.dot(shares, gather(feature_map, cells, taps, taps, dilation))
         flat_total, flat_block = total.reshape(-1), block.reshape(-1)
         for i in range(len(flat_total)):
             flat_total[i] += flat_block[i]

@@ -139,7 +139,7 @@ def _read_template(part: Part, templates: Templates, weights: np.ndarray) -> Non
         start += level.length
         if isinstance(templates.features, edges.EdgePatches):
             by_angle = own
-        elif level.channels == gradients.CHANNELS:
+        elif level.channels in (gradients.CHANNELS, 2 * gradients.CHANNELS):
             by_angle = own[:, : gradients.ORIENTATIONS].reshape(len(own), 2, -1).max(axis=1)
         else:
             continue

@@ -51,9 +51,9 @@ class SearchViews:
         return View(linear, room * rng.uniform(0.1, 0.9, 2) - points.min(axis=0), self.size)
 
     def draw(self, subject: Subject, view: View, rng: np.random.Generator) -> np.ndarray:
-        """The view, with its widest empty side showing somewhere else, or clutter.
+        """The view, with its widest empty side showing clutter, a detail, or somewhere else.
 
-        The search will meet the whole image, and pictures with no object, not just this corner.
+        The search will meet pictures with no object, objects at the wrong size, and whole images.
         """
         pixels = subject.picture.draw(view)
         points = view.from_image(subject.xy[subject.located])
@@ -62,10 +62,16 @@ class SearchViews:
         (left, top), (right, bottom) = np.clip([low, high], 0, self.size).astype(int)
         sides = pixels[:, :left], pixels[:, right:], pixels[:top], pixels[bottom:]
         side, choice = max(sides, key=np.size), rng.random()
-        if side.size and choice < T("clutter", 0.25):
+        size = side.shape[1], side.shape[0]
+        if not side.size or choice > 0.8:
+            return pixels
+        if choice < 0.25:
             side[:] = clutter(side.shape, rng)
-        elif side.size and choice < T("elsewhere", 0.75):
-            size = side.shape[1], side.shape[0]
+        elif choice < T("wrongsize", 0.45):
+            detail = rng.dirichlet(np.full(len(subject.xy), 0.5)) @ subject.xy
+            enlarged = view.linear * rng.uniform(2, 3.5)
+            side[:] = subject.picture.draw(View.around(detail, enlarged, size))
+        else:
             elsewhere = View.around(rng.uniform(0, subject.picture.size), view.linear, size)
             objects = elsewhere.from_image(np.vstack([subject.xy, *subject.others]))
             beyond = np.maximum(-objects, objects - size).max(axis=1)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.data.workers import Mapper
 from partwise.evaluation.calibrate import Trial, run_trials
 from partwise.model.locator import Locator
@@ -44,7 +44,7 @@ class Draft:
 
     @cached_property
     def trials(self) -> list[Trial]:
-        return run_trials(self.locator, self.collection.whole(self.held), self.mapper)
+        return run_trials(self.locator, self.collection.whole(self.held), self.mapper, False)
 
 
 def trials_of(drafts: Sequence[Draft]) -> list[Trial]:

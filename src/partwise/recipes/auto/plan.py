@@ -1,6 +1,6 @@
 """Each pass's resolution, features and amount of work, set from the survey."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,8 @@ from partwise.recipes.auto.tune import T
 _SEARCHED_POINTS = 20
 #: Small objects are enlarged at most this much.
 MOST_ZOOM = 1.5
+#: How much larger and smaller than any labelled object the search is ready for.
+SPARE_STEP = 1.4
 _MULTIPLE = 32
 
 
@@ -50,25 +52,28 @@ class Plan:
 def plan_network(folder: str | None) -> Dino:
     """The deep features, with their weights loaded and signed."""
     found = str(Path(folder).resolve()) if folder else None
-    return Dino(Gradients(4, (3, 3, 3), (1, 1, 1)), T("cell", 12.0), folder=found).signed()
+    return Dino(Gradients((3, 3, 3)), T("cell", 10.5), folder=found).signed()
 
 
 def plan_search(survey: Survey, effort: float, deep: Dino | None = None) -> Plan:
     points = _spread_points(survey)
-    zoom = T("szoom", 28) * np.sqrt(np.clip(len(points), 3, 12))
+    # A shape that is nearly rigid can be told from its outline; loose parts need detail.
+    looseness = np.sqrt(np.median(survey.frame.variances))
+    zoom = np.clip(T("szoom", 18) * np.sqrt(len(points)) * (1 + 6 * looseness), 40, 100)
     zoom = min(zoom, MOST_ZOOM * survey.size)
     reach = np.quantile(np.ptp(survey.shapes, axis=1), 0.95, axis=0) * zoom
     if survey.any_angle:
         reach[:] = np.hypot(*reach)
     whole = survey.image_size * zoom / survey.size
-    size = np.maximum(np.minimum(whole, reach + (60 if deep else T("margin", 110))), 1.2 * reach + 16)
+    size = np.maximum(np.minimum(whole, reach + (45 if deep else T("margin", 110))), 1.2 * reach + 16)
     jitter = Jitter(T("sang", 0.12), 0.2 if deep else T("ssize", 0.13), 0.04)
-    features = deep or T("sfeat", Gradients(4, (3, 3, 3, 3), (1, 1, 1, 1)))
+    features = deep or Gradients((3,) * (3 if zoom < 64 else 4), smoothed=T("ssmooth", False))
     views = SearchViews(float(zoom), _rounded(size), jitter, survey.any_angle)
     types = T("rtypes", 8) if survey.any_angle else T("stypes", 1)
     examples = _examples(survey, T("sn", 900) * (1.5 if survey.any_angle else 1), effort)
     if deep:
-        return Plan(views, deep, points, types, 0.05, 3.0, examples, _distinct(survey, 240, effort))
+        coarse = replace(deep, cell=T("scell", 12.0))
+        return Plan(views, coarse, points, types, 0.05, 3.0, examples, _distinct(survey, 200, effort))
     return Plan(views, features, points, types, T("sridge", 0.02), T("sshrink", 0.3), examples)
 
 
@@ -78,14 +83,14 @@ def plan_closer(survey: Survey, effort: float, deep: Dino | None = None) -> Plan
     high = np.quantile(survey.shapes.max(axis=1), 0.98, axis=0)
     affordable = np.sqrt((40_000 if deep else T("aarea", 55_000)) / np.prod(high - low + 0.3))
     zoom = min(T("azoom", 64) * np.sqrt(max(count, 3)), affordable, MOST_ZOOM * survey.size)
-    size = _rounded((high - low + 0.15) * zoom + 32)
+    size = _rounded((high - low + 0.15) * zoom + (16 if deep else 32))
     window = Window(float(zoom), size, (np.array(size) - 1 - (low + high) * zoom) / 2)
     views = AlignedViews(window, Jitter(T("aang", 0.08), T("asize", 0.07), 0.03, T("ashift", 0.025)))
     examples = _examples(survey, T("an", 1400) * min(1, np.sqrt(25 / count)), effort)
     points = np.arange(count)
     if deep:
-        return Plan(views, deep, points, 1, 0.05, 3.0, examples, _distinct(survey, 320, effort))
-    features = T("afeat", Gradients(4, (3, 3, 3, 3), (1, 1, 1, 1), smoothed=True))
+        return Plan(views, deep, points, 1, 0.05, 3.0, examples, _distinct(survey, 200, effort))
+    features = T("afeat", Gradients((3, 3, 3, 3), smoothed=True))
     return Plan(views, features, points, T("atypes", 1), T("aridge", 0.02), T("shrink", 0.3), examples)
 
 
@@ -97,7 +102,7 @@ def plan_pyramid(survey: Survey, search: Plan) -> Pyramid:
     count = int(np.clip(np.ceil((high - low) / covered - 0.4), 1, 7))
     levels = low + (high - low) * (np.arange(count) + 0.5) / count
     zooms = search.views.zoom / survey.size / np.exp(levels)
-    spare = zooms.min() / 1.4, zooms.max() * 1.4
+    spare = zooms.min() / SPARE_STEP, zooms.max() * SPARE_STEP
     return Pyramid(
         tuple(zooms.tolist()),
         survey.side,

@@ -17,7 +17,7 @@ from partwise.recipes.auto.subjects import Collection, Subject
 from partwise.recipes.auto.tune import T
 
 _RIDGE = 1.0
-_COPIES = 1200
+_COPIES = 1000
 #: Patches are magnified until points are off by this many of their pixels. Past the second
 #: figure, a patch is too small to show the way.
 _BEST_SCATTER, _MOST_SCATTER = 2.5, 6.0
@@ -65,7 +65,8 @@ class Polisher:
         """Learn from points that are off by ``scatter`` patch pixels along each axis."""
         trainer, points = self.trainer, self.closer.points
         copies = trainer.copies(self.closer, subjects)
-        count = max(int(_COPIES * share * trainer.options.effort), 100)
+        thrift = min(1, np.sqrt(25 / len(points)))
+        count = max(int(_COPIES * share * trainer.options.effort * thrift), 100)
         chunks = [range(start, min(start + 25, count)) for start in range(0, count, 25)]
         weights: list[np.ndarray] = []
         for start in range(0, len(points), STRIP):

@@ -11,7 +11,7 @@ from partwise.data.labels import Labels
 from partwise.data.pose import TOLERANCE
 from partwise.data.progress import Progress
 from partwise.data.workers import Mapper
-from partwise.evaluation.calibrate import calibrated, fit_presence
+from partwise.evaluation.calibrate import calibrated, fit_presence, found_trials, run_trials
 from partwise.evaluation.splits import groups, held_out_folds
 from partwise.features import dino
 from partwise.features.picture import Picture
@@ -22,22 +22,29 @@ from partwise.recipes.auto.copies import AlignedViews
 from partwise.recipes.auto.distortions import clutter
 from partwise.recipes.auto.drafts import Draft, error, misses, trials_of
 from partwise.recipes.auto.passes import Trainer
-from partwise.recipes.auto.plan import Plan, plan_closer, plan_network, plan_pyramid, plan_search
+from partwise.recipes.auto.plan import (
+    SPARE_STEP,
+    Plan,
+    plan_closer,
+    plan_network,
+    plan_pyramid,
+    plan_search,
+)
 from partwise.recipes.auto.polishing import Polisher
 from partwise.recipes.auto.subjects import Collection, Subject, collect
 from partwise.recipes.auto.survey import Survey, survey_labels
 from partwise.recipes.options import Options
 
 #: A draft gets this share of the work of the final fit.
-_DRAFT_SHARE = 0.55
+_DRAFT_SHARE = 0.45
 #: Up to three folds are held out in turn, until this many images have been tried.
-_ENOUGH_HELD_OUT = 10
+_ENOUGH_HELD_OUT = 6
 #: One choice is clearly better than another when its held-out error is below this share of it.
 _CLEARLY = 0.85
 #: The network is worth trying when more than this share of held-out points are wrong.
 _STRUGGLING = 0.15
 _PROBE_COPIES = 80
-_DECOYS = 8
+_DECOYS = 6
 
 
 def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) -> Locator:
@@ -53,16 +60,23 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
     folds = folds[: np.searchsorted(tried, _ENOUGH_HELD_OUT * min(options.effort, 1)) + 1]
     drafts = run.drafts(plans, folds)
 
+    if not plans.deep:
+        doubt = _size_doubt(drafts) if drafts else np.inf
+        drafts = [draft.having(_doubting(draft.locator, doubt)) for draft in drafts]
+
     struggling = bool(drafts) and np.mean(np.hypot(*misses(drafts).T) > TOLERANCE) > _STRUGGLING
     network_note = None
     if options.features == "auto" and struggling and options.effort >= 0.5 and dino.is_installed():
         deep_plans, network_note = run.probe_network(drafts[0])
         if deep_plans:
             plans, drafts = deep_plans, run.drafts(deep_plans, folds)
+    if plans.deep:
+        # The network's features mind size little, and each further view costs much.
+        doubt = _lowest_usual(drafts) if drafts else -np.inf
 
     # The search can stand alone only if it places every point.
     closer = not drafts or error(misses(drafts, 0)) > _CLEARLY * error(misses(drafts))
-    locator = run.locator(plans, collection.subjects, closer=closer)
+    locator = _doubting(run.locator(plans, collection.subjects, closer=closer), doubt)
     if not closer:
         drafts = [draft.having(replace(draft.locator, refiners=())) for draft in drafts]
     elif not plans.deep:
@@ -75,6 +89,37 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
         advice=account.advice(locator, labels, struggling and not dino.is_installed()),
     )
     return replace(locator, summary=summary)
+
+
+def _lowest_usual(drafts: Sequence[Draft]) -> float:
+    scores = [trial.search_score for trial in found_trials(trials_of(drafts))]
+    return float(np.quantile(scores, 0.1) - 0.5)
+
+
+def _size_doubt(drafts: Sequence[Draft]) -> float:
+    """The search score below which the spare sizes are worth their time.
+
+    It is found by searching the held-out images at the wrong size, and seeing which are harmed.
+    """
+    harmed, right = [], trials_of(drafts)
+    for factor in (1 / SPARE_STEP, SPARE_STEP):
+        wrong = []
+        for draft in drafts:
+            pyramid = draft.locator.pyramid
+            shifted = replace(pyramid, zooms=tuple(z * factor for z in pyramid.zooms), spare=())
+            wrong += draft.having(replace(draft.locator, pyramid=shifted)).trials
+        harmed += [
+            after.search_score
+            for before, after in zip(right, wrong, strict=True)
+            if np.nanmean(after.errors[-1]) > 1.3 * np.nanmean(before.errors[-1]) + after.size / 200
+        ]
+    if len(harmed) > 0.4 * len(right):
+        return np.inf
+    return max(_lowest_usual(drafts), float(np.median(harmed)) if harmed else -np.inf)
+
+
+def _doubting(locator: Locator, doubt: float) -> Locator:
+    return replace(locator, pyramid=replace(locator.pyramid, doubt=doubt))
 
 
 @dataclass(frozen=True)
@@ -153,28 +198,26 @@ class _Run:
         return None, f"{note}, too little for its cost."
 
     def calibrate(self, locator: Locator, drafts: Sequence[Draft]) -> Locator:
-        """Set the confidence, the threshold for "no object", and when to try other sizes."""
+        """Set the confidence, and the threshold for "no object"."""
         trials, options = trials_of(drafts), self.trainer.options
         images = sum(len(draft.held) for draft in drafts)
         locator = calibrated(locator, trials, images, options.missing == "hidden")
         decoy = partial(_decoy_score, locator, self.trainer.survey, options.seed)
         decoys = list(self.trainer.mapper(decoy, range(_DECOYS)))
         if trials:
-            scores = np.array([trial.score for trial in trials])
-            searched = np.array([trial.search_score for trial in trials])
+            scores = np.array([trial.score for trial in found_trials(trials)])
         else:
             # With nothing held out, only the fitted images show what an object scores.
             pictures = self.collection.whole(range(min(len(self.collection.labels), 5)))
             found = [locator.look(picture).finding() for picture, _ in pictures]
             scores = np.array([finding.score for finding in found])
-            searched = np.array([finding.first.score for finding in found])
             scores -= (scores - np.median(decoys)) / 3
-        threshold, softness = fit_presence(scores, [t.rival_score for t in trials], decoys)
-        return replace(
-            locator,
-            calibration=replace(locator.calibration, threshold=threshold, softness=softness),
-            pyramid=replace(locator.pyramid, doubt=float(np.quantile(searched, 0.2) - 0.5)),
-        )
+        # The best thing that is not an object, in a few of the user's own images.
+        some = range(0, len(self.collection.labels), len(self.collection.labels) // _DECOYS + 1)
+        rivals = run_trials(locator, self.collection.whole(some), self.trainer.mapper)
+        threshold, softness = fit_presence(scores, [t.rival_score for t in rivals], decoys)
+        calibration = replace(locator.calibration, threshold=threshold, softness=softness)
+        return replace(locator, calibration=calibration)
 
 
 def _decoy_score(locator: Locator, survey: Survey, seed: int, number: int) -> float:

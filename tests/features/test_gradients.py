@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.ndimage import correlate
+
+from partwise.features.gradients import Gradients
+from partwise.features.levels import gather
+
+
+def tent(length, stride):
+    centres = np.arange(length // stride) * stride + (stride - 1) / 2
+    return np.maximum(1 - abs(np.arange(length) - centres[:, None]) / stride, 0) / stride
+
+
+def slow_cells(grey, stride):
+    """Oriented magnitudes under tents, normalised, straight from the definition."""
+    padded = np.pad(grey.astype(float), 1, mode="edge")
+    gradient = padded[1:-1, 2:] - padded[1:-1, :-2] + 1j * (padded[2:, 1:-1] - padded[:-2, 1:-1])
+    angles = np.angle(gradient)[..., None] - np.arange(12) * np.pi / 6
+    votes = np.abs(gradient)[..., None] * np.maximum(np.cos(angles), 0) ** 6
+    tents = []
+    for length in grey.shape:
+        shares = tent(length, 4)
+        while len(shares) > length // stride:
+            shares = tent(len(shares), 2) @ shares
+        tents.append(shares)
+    sums = np.einsum("ry,cx,yxb->rcb", *tents, votes, optimize=True)
+    contrast = np.sqrt(correlate((sums**2).sum(axis=2), np.ones((3, 3)) / 9))
+    return np.sqrt(sums / (contrast + 2)[..., None])
+
+
+def test_cells_match_their_definition_away_from_the_border():
+    grey = np.random.default_rng(0).integers(256, size=(96, 112), dtype=np.uint8)
+    for level, cells in zip(Gradients().levels, Gradients().extract(grey), strict=True):
+        expected = slow_cells(grey, level.stride)
+        assert_allclose(cells[2:-2, 2:-2, :12], expected[2:-2, 2:-2], atol=2e-3)
+
+
+@pytest.mark.parametrize("smoothed", [False, True])
+def test_a_grey_picture_gives_the_same_maps_as_rgb(smoothed):
+    grey = np.random.default_rng(1).integers(256, size=(32, 48), dtype=np.uint8)
+    features = Gradients(smoothed=smoothed)
+    maps = zip(features.extract(grey), features.extract(np.dstack([grey] * 3)), strict=True)
+    for level, (one, other) in zip(features.levels, maps, strict=True):
+        assert one.shape == (32 // level.stride, 48 // level.stride, level.channels)
+        assert_allclose(one, other, atol=1e-5)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_gather_reads_zero_beyond_the_map(step):
+    cells = np.random.default_rng(2).random((3, 7, 2), np.float32)
+    padded = np.pad(cells, ((step, step), (2 * step, 2 * step), (0, 0)))
+    expected = [padded[y::step, x::step][:3, :5].ravel() for y in range(3) for x in range(7)]
+    assert_allclose(gather(cells, np.arange(21), 3, 5, step), expected)
