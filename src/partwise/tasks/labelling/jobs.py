@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ from partwise.data.pose import Pose
 from partwise.data.progress import Progress
 from partwise.data.skeleton import Skeleton
 from partwise.evaluation.measures import reordered
-from partwise.formats import output_format
 from partwise.formats.registry import FORMATS
 from partwise.model.hints import Hints
 from partwise.model.locator import Locator, Sighting
@@ -103,10 +103,7 @@ def finish(
     progress: Progress,
 ) -> Outcome:
     """Train in full, then save the model and its predictions for every picture in ``folder``."""
-    format = output_format(folder, format)
-    out = folder / f"predictions{(FORMATS[format].suffixes or ('.long.tsv',))[0]}"
-    if format == "yolo":
-        out = folder / "yolo" / out.name
+    out = _predictions_file(folder, format)
     gathered = Gathered(clips)
     plan_destinations(gathered, out, None)
     progress("Training the final model", 0, None)
@@ -117,6 +114,15 @@ def finish(
     outcome = predict(locator, gathered, out, question, format=format, progress=progress)
     outcome.files.append(model_file)
     return outcome
+
+
+def _predictions_file(folder: Path, format: str) -> Path:
+    """A format with a file per picture never replaces any, so each run gets a folder."""
+    name = f"predictions{(FORMATS[format].suffixes or ('.long.tsv',))[0]}"
+    if not FORMATS[format].folder:
+        return folder / name
+    paths = (folder / f"{format}-{run}" / name for run in count(1))
+    return next(path for path in paths if not path.exists())
 
 
 def _placed_points(labels: Labels) -> Labels:

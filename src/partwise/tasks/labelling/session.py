@@ -171,9 +171,10 @@ class Session:
             self._sync()
 
     def title(self, number: int) -> str:
-        """The picture's path from the folder of the labels, and its frame."""
+        """The picture's path below the folder of the labels, or else its end, and its frame."""
         (image,) = named_from(self.path.parent, [LabelledImage(self._source(number))])
-        return str(image.source)
+        steps = image.source.name.split("/")
+        return str(replace(image.source, name="/".join(steps[-2:] if ".." in steps else steps)))
 
     def sheet(self, number: int) -> Sheet:
         """The decoded picture."""

@@ -149,6 +149,7 @@ export class Editor {
   }
 
   addObject() {
+    if (!this.sketch.names.length) return this.name();
     return this.#turn(async () => {
       const { guess } = await post(`pictures/${this.number}/predict`, { others: this.sketch.label });
       this.#remember();

@@ -42,6 +42,7 @@ export function showSketch(sketch) {
     redo: sketch.canRedo,
     hide: selected !== null,
     unpin: points[selected]?.pinned || points[selected]?.hidden,
+    addObject: names.length > 0,
     removeObject: objects.length > 1 || picture.revision,
   };
   for (const [action, can] of Object.entries(possible)) find(`[data-do=${action}]`).disabled = !can;
@@ -51,6 +52,7 @@ export function showSketch(sketch) {
 function hint({ names, points, selected, placing, picture, edited }) {
   const name = html("b", {}, names[selected] ?? "");
   if (!names.length) return ["Name the parts to begin."];
+  if (placing && points[selected].xy) return ["Click ", name, ", or drag what is off and press Enter."];
   if (placing) return ["Click ", name, ", or press H if it is hidden."];
   if (selected !== null) return ["Drag ", name, ", click where it belongs, or nudge it with the arrow keys."];
   if (points.some((point) => kindOf(point) === "open")) return ["Select a part, then click it."];

@@ -1,7 +1,7 @@
 // The picture with its points: zooming, panning, the loupe, and what the pointer does.
 
-import { clamp, find, freshContext, html, svg } from "./dom.js";
-import { kindOf } from "./sketch.js";
+import { clamp, find, freshContext, svg } from "./dom.js";
+import { mark, nameTags } from "./marks.js";
 import { Tiles } from "./tiles.js";
 
 const GRAB = 11;
@@ -275,13 +275,13 @@ export class Stage {
         const pointed = hovered?.object === object && hovered.index === index;
         group.append(mark(point, index, place, radius, chosen));
         if (chosen || pointed || (this.showsNames && object === active)) {
-          tags.push(tag(names[index], place, radius + (chosen ? 6 : 1), chosen || pointed));
+          tags.push({ name: names[index], at: place, gap: radius + (chosen ? 4 : 0), foremost: chosen || pointed });
         }
       });
       return group;
     });
     find("#marks").replaceChildren(...(this.bare ? [] : groups));
-    find("#tags").replaceChildren(...(this.bare ? [] : tags));
+    find("#tags").replaceChildren(...(this.bare ? [] : nameTags(tags)));
   }
 
   #drawLoupe() {
@@ -299,29 +299,6 @@ export class Stage {
     context.clearRect(0, 0, side, side);
     this.#tiles.draw(context, { zoom, x: side / 2 - (xy[0] + 0.5) * zoom, y: side / 2 - (xy[1] + 0.5) * zoom });
   }
-}
-
-/** A ring or, if pinned, a square, open so that the pixels under it can be seen. */
-function mark(point, index, [x, y], radius, chosen) {
-  const outline = (paint) =>
-    svg("rect", {
-      class: paint,
-      x: -radius,
-      y: -radius,
-      width: 2 * radius,
-      height: 2 * radius,
-      rx: point.pinned ? 2 : radius,
-    });
-  const attributes = { transform: `translate(${x} ${y})`, "data-kind": kindOf(point), "data-index": index };
-  const group = svg("g", attributes, outline("shade"), outline("ring"), svg("circle", { class: "dot", r: 1.5 }));
-  if (chosen) group.append(svg("circle", { class: "halo", r: radius + 5.5 }));
-  return group;
-}
-
-function tag(name, [x, y], gap, foremost) {
-  const element = html("span", { class: foremost ? "foremost" : "" }, name);
-  element.style.translate = `${Math.round(x + gap)}px calc(${Math.round(y - gap)}px - 100%)`;
-  return element;
 }
 
 const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);

@@ -1,0 +1,50 @@
+// How a point and its name are drawn.
+
+import { html, svg } from "./dom.js";
+import { kindOf } from "./sketch.js";
+
+const TAG_HEIGHT = 15;
+const LETTER_WIDTH = 6.4;
+const CORNERS = [[1, -1], [-1, -1], [1, 1], [-1, 1]];
+
+/** A ring or, if pinned, a square, open so that the pixels under it can be seen. */
+function mark(point, index, [x, y], radius, chosen) {
+  const outline = (paint) =>
+    svg("rect", {
+      class: paint,
+      x: -radius,
+      y: -radius,
+      width: 2 * radius,
+      height: 2 * radius,
+      rx: point.pinned ? 2 : radius,
+    });
+  const attributes = { transform: `translate(${x} ${y})`, "data-kind": kindOf(point), "data-index": index };
+  const group = svg("g", attributes, outline("shade"), outline("ring"), svg("circle", { class: "dot", r: 1.5 }));
+  if (chosen) group.append(svg("circle", { class: "halo", r: radius + 5.5 }));
+  return group;
+}
+
+/**
+ * Each name in the first corner where it covers no other name or point. Without one it is left
+ * out, unless it is `foremost`.
+ */
+export function nameTags(tags) {
+  const taken = tags.map(({ at: [x, y], gap }) => [x - gap, y - gap, x + gap, y + gap]);
+  const free = ([left, top, right, bottom]) =>
+    !taken.some((box) => left < box[2] && right > box[0] && top < box[3] && bottom > box[1]);
+  return tags.flatMap(({ name, at: [x, y], gap, foremost }) => {
+    const width = LETTER_WIDTH * Math.min(name.length, 30) + 8;
+    const boxes = CORNERS.map(([across, down]) => {
+      const [left, top] = [x + across * (gap + 1), y + down * (gap + 1)];
+      const corner = [across > 0 ? left : left - width, down > 0 ? top : top - TAG_HEIGHT];
+      return [...corner, corner[0] + width, corner[1] + TAG_HEIGHT];
+    });
+    const box = boxes.find(free) ?? (foremost && boxes[0]);
+    if (!box) return [];
+    taken.push(box);
+    const tag = html("span", { class: foremost ? "foremost" : "" }, name);
+    const left = box[0] > x ? `${Math.round(box[0])}px` : `calc(${Math.round(box[2])}px - 100%)`;
+    tag.style.translate = `${left} ${Math.round(box[1])}px`;
+    return [tag];
+  });
+}
