@@ -238,6 +238,6 @@ def test_a_photograph_labelled_without_its_rotation_is_refused():
 
 def test_without_a_recorded_size_most_points_must_lie_inside():
     source = embedded(encoded(Image.fromarray(RGB), "PNG"))
-    require_labelled_sizes(labelled(source, None, (39, 23), (-0.5, 0), (50, 2)))
+    require_labelled_sizes(labelled(source, None, (39, 23), (-0.5, 0), (9, 9), (50, 2)))
     with pytest.raises(InputError, match="2 of the 3 points"):
         require_labelled_sizes(labelled(source, None, (39, 23), (3, 30), (50, 2)))

@@ -33,6 +33,8 @@ __all__ = [
 Picture: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray
 
 _JPEG_QUALITY = 95
+#: An object at the edge leaves a few points outside; a copy of half the size, about three in four.
+_STRAY_SHARE = 0.25
 _IF_RESIZED = "Give --images the folder of the originals, or correct the labels."
 _IF_TURNED = "Turn it back or remove its rotation tag, or label it again."
 
@@ -88,7 +90,7 @@ def image_size(source: Picture) -> tuple[int, int]:
 def require_labelled_sizes(labels: Labels) -> None:
     """Refuse labels that were made on images of another size than those that were found.
 
-    That shows in a recorded size, or else in most points lying outside their images. Only headers
+    That shows in a recorded size, or else in many points lying outside their images. Only headers
     are read, and each video is opened once. Absent images are passed over.
     """
     video_size = cache(image_size)
@@ -108,7 +110,7 @@ def require_labelled_sizes(labels: Labels) -> None:
         xy = np.concatenate([one.xy[one.visible] for one in image.instances])
         points += len(xy)
         strays += int(((xy < -1) | (xy > size)).any(axis=1).sum())
-    if 2 * strays > points:
+    if strays > _STRAY_SHARE * points:
         raise InputError(
             f"{strays} of the {points} points in {labels.origin} lie outside their images, which "
             f"were probably resized after labelling. {_IF_RESIZED}"
