@@ -8,7 +8,7 @@ const LETTER_WIDTH = 6.4;
 const CORNERS = [[1, -1], [-1, -1], [1, 1], [-1, 1]];
 
 /** A ring or, if pinned, a square, open so that the pixels under it can be seen. */
-function mark(point, index, [x, y], radius, chosen) {
+export function mark(point, index, [x, y], radius, chosen) {
   const outline = (paint) =>
     svg("rect", {
       class: paint,
