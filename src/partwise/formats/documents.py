@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 from xml.etree import ElementTree
 
 from partwise.data.errors import InputError
@@ -16,15 +17,21 @@ def require_size(path: Path, limit: int = MAX_LABEL_BYTES) -> None:
         raise InputError(f"{path} is above the limit of {limit:,} bytes. Split it into parts.")
 
 
-def read_text(path: Path, characters: int = -1) -> str:
-    """The file, or its first ``characters``, with every line ending as a newline."""
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """A UTF-8 file within the size limit, with every line ending as a newline."""
     require_size(path)
     try:
-        # The codec that removes a byte-order mark itself is slow to start on a small file.
-        with path.open(encoding="utf-8") as file:
-            return file.read(characters).removeprefix("\ufeff")
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def read_text(path: Path, characters: int = -1) -> str:
+    """The file, or its first ``characters``."""
+    with open_text(path) as file:
+        return file.read(characters)
 
 
 def read_json(path: Path) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from partwise.data.errors import InputError
 from partwise.data.limits import require_total
-from partwise.formats.documents import read_text
+from partwise.formats.documents import open_text, read_text
 from partwise.formats.finder import split_suffix
 
 Row = list[str]
@@ -83,7 +83,9 @@ def find_header(path: Path, is_header: HeaderTest) -> tuple[str, int, Row] | Non
     head = read_text(path, _HEAD_CHARACTERS)
     for separator in _SEPARATORS:
         try:
-            for index, row in enumerate(islice(_reader(head, separator), _PREAMBLE_ROWS)):
+            for index, row in enumerate(
+                islice(_reader(io.StringIO(head), separator), _PREAMBLE_ROWS)
+            ):
                 if is_header([read_cell(cell) for cell in row]):
                     return separator, index, row
         except csv.Error:
@@ -95,8 +97,12 @@ def read_sheet(path: Path, is_header: HeaderTest) -> Sheet:
     found = find_header(path, is_header)
     if found is None:
         raise InputError(f"{path} has no header row like the other files. Move it elsewhere.")
-    separator, start, header = found
-    reader = _reader(read_text(path), separator)
+    with open_text(path) as file:
+        return _sheet(path, file, *found)
+
+
+def _sheet(path: Path, file: Iterable[str], separator: str, start: int, header: Row) -> Sheet:
+    reader = _reader(file, separator)
     width, cells, lines = len(header), list[str](), list[int]()
     try:
         above = [row for row in islice(reader, start) if any(map(str.strip, row))]
@@ -145,8 +151,8 @@ def _ends_in_summary(cells: list[str], width: int) -> bool:
     return False
 
 
-def _reader(text: str, separator: str) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def parse_numbers(
