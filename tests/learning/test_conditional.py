@@ -5,8 +5,9 @@ from oracles import finite_differences
 from scipy.special import logsumexp
 from toys import toy_example, toy_model
 
-from partwise.learning.conditional import example_loss, fit_conditional
+from partwise.learning.conditional import example_loss, fit_conditional, mean_loss
 from partwise.learning.generative import estimate
+from partwise.learning.stochastic import fit_stochastic
 from partwise.model.states import Mark
 
 
@@ -46,3 +47,19 @@ def test_different_starts_reach_one_optimum():
     )
     assert low == pytest.approx(also_low, rel=1e-3)
     assert_allclose(one.weights, other.weights, atol=0.1)
+
+
+def test_stochastic_steps_approach_the_same_optimum():
+    rng = np.random.default_rng(4)
+    model = toy_model(rng, heavy=True)
+    examples = [toy_example(model, rng) for _ in range(6)]
+    coordinates = estimate(model, examples, rng)
+    start = model.with_weights(coordinates.generative)
+    _, optimum = fit_conditional(start, examples, coordinates, ridge=0.3, steps=200)
+    fitted, reported = fit_stochastic(
+        start, lambda number: examples[number % 6], coordinates, ridge=0.3, examples=2400
+    )
+    z = coordinates.from_weights(fitted.weights)
+    reached = mean_loss(fitted, examples)[0] + 0.3 * (z @ z) / 2
+    assert reached == pytest.approx(optimum, rel=0.01)
+    assert reported == pytest.approx(reached, rel=0.05)
