@@ -3,13 +3,14 @@
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
 #: The first run on a machine compiles the kernels.
 PATIENCE = 240_000
 
+_GLANCE = 5_000
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 #: Where the picture has been painted, from the canvas itself rather than the page's own sums.
 _PAINTED = """async () => {
@@ -76,7 +77,16 @@ class Tab:
         return self.page.inner_text("#title")
 
     def see(self, selector):
-        self.page.wait_for_selector(selector, state="attached")
+        """Wait for an element, but not on a page whose script has failed."""
+        from playwright.sync_api import TimeoutError
+
+        for _ in range(PATIENCE // _GLANCE):
+            assert not self.faults
+            with suppress(TimeoutError):
+                return self.page.wait_for_selector(selector, state="attached", timeout=_GLANCE)
+        raise AssertionError(
+            f"No {selector} appeared. The page says: {self.page.inner_text('body')}"
+        )
 
     def kinds(self):
         return self.page.eval_on_selector_all("#parts li", "all => all.map(li => li.dataset.kind)")

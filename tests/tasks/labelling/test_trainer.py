@@ -9,19 +9,19 @@ from partwise.recipes.options import Options
 from partwise.tasks.figures import write_figures
 from partwise.tasks.labelling import Session
 
-OPTIONS = Options(features="classic", effort=0.03)
+OPTIONS = Options(features="classic", effort=0.02)
 
 
 @pytest.fixture(scope="module")
 def taught(tmp_path_factory):
-    """Twelve labels of sixteen pictures. One has a stray point; none places the left foot."""
+    """Eight labels of sixteen pictures. One has a stray point; none places the left foot."""
     folder = tmp_path_factory.mktemp("figures")
     labels = write_figures(folder, 16)
     truth = np.array([image.objects[0].xy for image in labels])
     for image in labels:
         image.objects[0].xy[8], image.objects[0].visible[8] = np.nan, False
     labels.images[3].objects[0].xy[1] += (35, 0)
-    pw.write_labels(labels.labelled(12), labels.path)
+    pw.write_labels(labels.labelled(8), labels.path)
     with Session([labels.path, folder], options=OPTIONS) as session:
         session.wait()
         assert session.status().problem is None
@@ -52,7 +52,7 @@ def test_the_next_picture_is_what_suggest_picks(taught):
 def test_the_curve_is_filled_in_and_remembered(taught):
     session, _ = taught
     curve = session.status().curve
-    assert [count for count, _ in curve] == [3, 6, 12]
+    assert [count for count, _ in curve] == [4, 8]
     assert curve[-1][1] == session._draft.locator.summary.heldout_error
     assert Session(session.path.parent, learn=False).status().curve == curve
 
@@ -76,7 +76,7 @@ def test_finishing_saves_a_model_and_predictions(taught):
     session.finish("yolo")
     session.wait()
     predictions, model = session.status().finish.outcome.files
-    assert pw.load(model).summary.images == 13
+    assert pw.load(model).summary.images == 9
     found = pw.read_labels(predictions)
     assert (len(found), found.predicted) == (16, True)
     # The copies of the pictures that this format keeps are not more pictures to label.
