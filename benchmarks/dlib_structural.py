@@ -1,10 +1,10 @@
 """dlib's structural SVM on a problem whose oracle lives in the parent process.
 
 benchmarks/kumar2009.py starts this under an interpreter that has dlib, and the two exchange
-arrays over its standard input and output. The arguments are dlib's cache size and the most CPU
-seconds. Each positive and each negative image is one sample,
-with two labels: paying no loss, and paying its hinge. dlib has no free bias, so the bias is a last
-feature, large enough that its weight costs next to nothing.
+arrays over its standard input and output. The arguments are the most CPU seconds and the size of
+dlib's cache. Each positive and each negative image is one sample with two labels: paying no loss,
+and paying its hinge. dlib has no free bias, so the bias is a last feature, and the others are
+centred so that it is small.
 """
 
 import resource
@@ -21,7 +21,7 @@ def receive(count: int) -> np.ndarray:
 
 class Problem:
     epsilon = 1e-9  # the parent stops this process when the primal is good enough
-    max_cache_size = int(sys.argv[1])
+    max_cache_size = int(sys.argv[2])
 
     def __init__(self) -> None:
         samples, dimensions, penalty = receive(3)
@@ -50,5 +50,5 @@ class Problem:
 
 if __name__ == "__main__":
     # dlib may work on its cache for minutes without asking the parent anything.
-    resource.setrlimit(resource.RLIMIT_CPU, (int(sys.argv[2]),) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (int(sys.argv[1]),) * 2)
     dlib.solve_structural_svm_problem(Problem())

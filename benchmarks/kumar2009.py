@@ -40,8 +40,8 @@ from partwise.recipes.sticks import Sticks
 
 GAP = 1e-3
 #: The most CPU seconds for the solvers that may need far more.
-BUDGETS = {"isvm2": 120, "dlib": 45, "decomposition": 200, "subgradient": 15}
-_BIAS_FEATURE = 10.0
+BUDGETS = {"isvm2": 120, "dlib": 40, "decomposition": 200, "subgradient": 15}
+_BIAS_FEATURE = 1.0
 clock = time.process_time
 
 
@@ -113,12 +113,13 @@ class Run(Certificate):
         return counts | last._asdict() | {"gap": last.gap}
 
 
-def run_dlib(problem: Problem, python: str, dual: float, cache: int = 40) -> Run:
+def run_dlib(problem: Problem, python: str, dual: float, cache: int) -> Run:
     """dlib with our oracle. It has no bound for our objective, so it is lent the best ``dual``."""
     run, centre = Run(problem, "dlib", BUDGETS["dlib"]), problem.positive_features.mean(axis=0)
     signs = np.repeat([-1.0, 1.0], [len(problem.positives), len(problem.negatives)])[:, None]
-    command = [python, str(Path(__file__).with_name("dlib_structural.py")), str(cache)]
-    command.append(str(BUDGETS["dlib"]))
+    run.name += "" if cache else ", no cache"
+    script = Path(__file__).with_name("dlib_structural.py")
+    command = [python, str(script), str(BUDGETS["dlib"]), str(cache)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
         assert peer.stdin and peer.stdout
         try:
@@ -175,7 +176,8 @@ class Bench:
                     Run(problem, s, BUDGETS[s]).solve() for s in ("decomposition", "subgradient")
                 ]
             if h == 1500 and self.settings.dlib:
-                runs.append(run_dlib(problem, self.settings.dlib, max(run.dual for run in runs)))
+                dual = max(run.dual for run in runs)
+                runs += [run_dlib(problem, self.settings.dlib, dual, cache) for cache in (40, 0)]
             show("setup", h=h, seconds=setup.seconds, weights=problem.model.size)
             for run in runs:
                 show("race", h=h, null=problem.null_objective, **run.figures())
@@ -190,9 +192,9 @@ class Bench:
         from matplotlib.figure import Figure
 
         figure = Figure((10, 7), layout="constrained")
-        names = ["cutting-plane", "isvm1", "isvm2", "decomposition", "subgradient", "dlib"]
+        names = list(dict.fromkeys(run.name for runs in self.races.values() for run in runs))
         for ax, (h, runs) in zip(
-            figure.subplots(2, 2).flat, sorted(self.races.items()), strict=False
+            figure.subplots(2, 2, sharex=True).flat, sorted(self.races.items()), strict=False
         ):
             for run in runs:
                 points = [(bounds.seconds, max(bounds.gap, GAP / 10)) for bounds in run.history]
@@ -245,7 +247,7 @@ class Bench:
     def patches(self) -> None:
         """Each learner on the 2006 paper's model."""
         train, test = self.labels("motorbikes/train"), self.labels("motorbikes/test")
-        for learner in ("generative", "conditional", "margin"):
+        for learner in ("margin", "conditional", "generative"):
             began = clock()
             model = pw.train(train, recipe="patches", learner=learner)
             figures = {"seconds": clock() - began, "gap": model.locator.summary.gap}
