@@ -40,7 +40,8 @@ _REACH = 6.0
 
 def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) -> Locator:
     design = partial(Patches, labels.skeleton.names, options)
-    recipe = Recipe(design, _SCHEDULE, _SIZE, uses_colour=False, for_search=_finer)
+    # Broad patches also match a little way off an object; a higher threshold rejects such echoes.
+    recipe = Recipe(design, _SCHEDULE, _SIZE, uses_colour=False, for_search=_finer, caution=0.5)
     return fit_single_pass(recipe, labels, options, mapper, progress)
 
 

@@ -13,7 +13,7 @@ from partwise.data.pose import object_size
 from partwise.data.progress import Progress
 from partwise.data.transforms import View, similarity
 from partwise.data.workers import Mapper
-from partwise.evaluation.calibrate import Labelled, calibrated, run_trials
+from partwise.evaluation.calibrate import CAUTION, Labelled, calibrated, run_trials
 from partwise.evaluation.splits import groups, hold_out, thumbnail
 from partwise.features.picture import Picture
 from partwise.inference.tree import Tree
@@ -72,6 +72,8 @@ class Recipe(NamedTuple):
         Whether to learn how far to favour each level of the pyramid.
     for_search
         Turns the model that was trained into the one that searches images.
+    caution
+        Where to put the detection threshold, as for `calibrated`.
     """
 
     design: Callable[[Sequence[Labelled]], Design]
@@ -81,6 +83,7 @@ class Recipe(NamedTuple):
     estimate: PointEstimate = "best"
     leans: bool = False
     for_search: Callable[[PartModel], PartModel] = lambda model: model
+    caution: float = CAUTION
 
 
 def fit_single_pass(
@@ -126,7 +129,8 @@ def fit_single_pass(
     if len(held) and teaches(labels.subset(rest)):
         trial_model = train([images[i] for i in rest], "Fitting with images held out")
         trials = run_trials(trial_model, [images[i] for i in held], mapper)
-    return calibrated(train(images, "Fitting"), trials, len(held), options.missing == "hidden")
+    locator = train(images, "Fitting")
+    return calibrated(locator, trials, len(held), options.missing == "hidden", recipe.caution)
 
 
 def _load(recipe: Recipe, labels: Labels, progress: Progress) -> tuple[bool, list[Labelled]]:
