@@ -23,8 +23,14 @@ import numpy as np
 from PIL import Image
 
 import partwise as pw
+from partwise.data.progress import silent
 from partwise.media.images import write_image
+from partwise.model.hints import Hints
+from partwise.recipes.options import Options
 from partwise.tasks.figures import write_figures
+from partwise.tasks.labelling import jobs
+from partwise.tasks.labelling.sheet import Sheet
+from partwise.tasks.labelling.trainer import DRAFT_EFFORT, FIRST_EFFORT
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests"))
@@ -142,18 +148,49 @@ def _drag_delays(tab: Tab) -> Figures:
     return {"median": round(np.median(delays)), "90%": round(np.quantile(delays, 0.9))}
 
 
+def hurried(folder: Path, data: Path) -> Figures:
+    """`clicks` without the page, for a user so quick that models come only as the labels double."""
+    wings = pw.read_labels(data / "flywing" / "train.json")
+    left = {image.source: image for image in wings}
+    done = replace(wings, images=[left.pop(wings.images[0].source)])
+    counts, seconds, learning = [len(wings.skeleton)], [], []
+    while len(done) < PICTURES:
+        if len(done).bit_count() == 1:
+            began, effort = time.process_time(), FIRST_EFFORT if len(done) == 1 else DRAFT_EFFORT
+            draft = jobs.draft(done, Options(features="classic", effort=effort), silent)
+            learning.append(round(time.process_time() - began, 1))
+            queue = jobs.rank(draft.locator, list(left), done, silent)
+        image, pins = left.pop(queue.pop(0)), {}
+        sighting, truth = Sheet(image.source).sighting(draft.locator), image.objects[0].xy
+        (pose,) = draft.objects(sighting)
+        while (errors := np.hypot(*(pose.xy - truth).T)).max() > TOLERANCE:
+            pins[int(errors.argmax())] = truth[errors.argmax()]
+            began = time.process_time()
+            pose = draft.pose(sighting, Hints(pins), [])
+            seconds.append(time.process_time() - began)
+        counts.append(len(pins))
+        done.images.append(
+            replace(image, instances=[pw.Instance(pose.xy, np.ones(len(truth), bool))])
+        )
+    return {
+        "clicks": sum(counts),
+        "by picture": counts,
+        "CPU ms per pin": round(1000 * np.median(seconds), 1),
+        "CPU s per model": learning,
+    }
+
+
 def picture(folder: Path, data: Path) -> Figures:
     """The page after some labels, one of them wrong on purpose, with a point being dragged."""
     figures = write_figures(folder, 40)
     truth = {image.source.name: image.objects[0].xy for image in figures}
-    pw.write_labels(figures.subset([]), names := folder / "names.json")
-    with opened(figures.images[0].size, names, folder, window=(1240, 740)) as tab:
-        label(tab, truth, 11, 2)
-        xy = truth[tab.title]
-        tab.drag(tab.points()[4], xy[4] + (-6, 22))
-        tab.marks()
-        tab.turn()
+    figures.images[9].objects[0].xy[4] += (-6, 22)
+    pw.write_labels(figures.subset([*range(0, 30, 3), 4, 20]), figures.path)
+    arguments = figures.path, folder, "--effort", 0.05
+    with opened(figures.images[0].size, *arguments, window=(1240, 740)) as tab:
+        tab.see("#model[data-kind=sure]")
         tab.see("#suspects li")
+        tab.turn("s")
         points = tab.points()
         errors = np.hypot(*(points - truth[tab.title]).T)
         start, end = tab.on_screen([points[errors.argmax()], truth[tab.title][errors.argmax()]])
@@ -171,7 +208,7 @@ def picture(folder: Path, data: Path) -> Figures:
 
 
 def main() -> None:
-    measurements = {job.__name__: job for job in (clicks, dragging, picture)}
+    measurements = {job.__name__: job for job in (clicks, hurried, dragging, picture)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="+", choices=list(measurements))
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 #: The first model is wanted at once; later ones have the time that a label takes.
-_FIRST_EFFORT, _DRAFT_EFFORT = 0.1, 0.3
+FIRST_EFFORT, DRAFT_EFFORT = 0.1, 0.3
 #: Between labels there is time to look at about this many pixels, in this many pictures.
 _QUICK_PIXELS = 100e6
 _QUICK_POOL = (12, 300)
@@ -84,7 +84,7 @@ class Trainer:
         self.finish = Finish()
         self._catalogue, self._on_curve, self._audit = catalogue, on_curve, audit
         self._options = replace(
-            options, features="classic", effort=min(options.effort, _DRAFT_EFFORT)
+            options, features="classic", effort=min(options.effort, DRAFT_EFFORT)
         )
         self._labels: Labels | None = None
         self._learned: Labels | None = None
@@ -191,7 +191,7 @@ class Trainer:
             return
         count, options = len(labels), self._options
         if self.draft is None and count == 1:
-            options = replace(options, effort=min(options.effort, _FIRST_EFFORT))
+            options = replace(options, effort=min(options.effort, FIRST_EFFORT))
         draft = self.draft = self._run("Learning", partial(jobs.draft, labels, options))
         self.problem = None
         self.curve = {n: error for n, error in self.curve.items() if n < count}
