@@ -10,6 +10,7 @@ import json
 import time
 from copy import deepcopy
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +38,11 @@ class Bench:
 
     def model(self, name: str) -> pw.Model:
         """Trained with the defaults, or taken from --models if it is there."""
-        kept = self.settings.models and self.settings.models / f"{name}.partwise"
+        first, folder = self.settings.first, self.settings.models
+        kept = folder and folder / f"{name}{first or ''}.partwise"
         if kept and kept.exists():
             return pw.load(kept)
-        model = pw.train(self.labels(name, "train"))
+        model = pw.train(self.labels(name, "train"), first=first)
         if kept:
             model.save(kept)
         return model
@@ -88,7 +90,8 @@ class Bench:
         tracks = {}
         for name, smooth in (("raw", False), ("smooth", True)):
             began = time.process_time()
-            xy = tracks[name] = np.array([pose.xy for pose in model.track(video, smooth=smooth)])
+            poses = islice(model.track(video, smooth=smooth), self.settings.frames)
+            xy = tracks[name] = np.array([pose.xy for pose in poses])
             far = np.linalg.norm(np.diff(xy, axis=0), axis=2) > JUMP
             figures[name] = {
                 "jumps": int(far.sum()),
@@ -163,6 +166,8 @@ def main() -> None:
     parser.add_argument("measurements", nargs="+", choices=names)
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     parser.add_argument("--models", type=Path, help="keep trained models here, and reuse them")
+    parser.add_argument("--first", type=int, help="train on only so many labels")
+    parser.add_argument("--frames", type=int, help="smooth only so many frames")
     parser.add_argument("--seeds", type=int, default=3, help="for suggest and audit")
     parser.add_argument("--sets", nargs="+", default=["openfield", "mirror_mouse"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[10, 20, 30], help="for suggest")
