@@ -40,6 +40,7 @@ Figures = dict[str, Any]
 
 PICTURES, TOLERANCE = 20, 4
 DRAG_STEPS = 30
+PICTURE_BYTES = 290_000
 #: From a move of the pointer until the unpinned points have been redrawn somewhere else.
 STOPWATCH = """() => {
     const marks = document.querySelector("#marks");
@@ -202,8 +203,12 @@ def picture(folder: Path, data: Path) -> Figures:
         tab.page.screenshot(path=(shot := folder / "page.png"))
     out = ROOT / "docs" / "images" / "labelling.png"
     out.parent.mkdir(exist_ok=True)
-    few_colours = Image.open(shot).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE, kmeans=1)
-    few_colours.save(out, optimize=True)
+    pixels = pw.read_image(shot, colour=True).astype(float)
+    for step in range(4, 33, 2):  # The finest shades that fit.
+        rounded = np.minimum(np.rint(pixels / step) * step, 255)
+        Image.fromarray(rounded.astype(np.uint8)).save(out, optimize=True)
+        if out.stat().st_size < PICTURE_BYTES:
+            break
     return {"bytes": out.stat().st_size}
 
 
