@@ -95,7 +95,7 @@ def train(
     rivals: Annotated[
         Rivals | None,
         _margin(
-            help="The labelled images' poses that are negatives; by default, chosen from the labels."
+            help="The labelled images' poses that are negatives; by default, chosen from them."
         ),
     ] = None,
     candidates: Annotated[
