@@ -33,7 +33,7 @@ _SIZE = 110.0
 _ANGLES, _STRIDE = 15, 4
 #: The variance of an angle that is rounded to one of those.
 _ROUNDING = (2 * np.pi / _ANGLES) ** 2 / 12
-_SCHEDULE = Schedule(ridge=0.3, steps=15, rates=(0.8, 0.1))
+_SCHEDULE = Schedule(ridge=0.3, steps=15, rates=(0.8, 0.1), penalty=0.1)
 #: A joint is summed over at least this many of the labels' standard deviations.
 _REACH = 3.5
 #: The widths that a rectangle may have, in view pixels, and the most views that choose them.
