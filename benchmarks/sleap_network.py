@@ -11,7 +11,9 @@ from sleap_nn.architectures.unet import UNet
 
 BATCH, REPEATS = 4, 10
 
-network = UNet(output_stride=2, in_channels=1, filters=16, filters_rate=2, down_blocks=4, up_blocks=3)
+network = UNet(
+    output_stride=2, in_channels=1, filters=16, filters_rate=2, down_blocks=4, up_blocks=3
+)
 frames = torch.rand(BATCH, 1, 240, 320)
 with torch.inference_mode():
     network.eval()(frames)

@@ -74,7 +74,9 @@ class Bench:
 
     def start(self) -> None:
         report("`--help`", f"{seconds(lambda: partwise('--help'), 5):.2f} s")
-        warm = min((self.predict(self.model, self.image) for _ in range(3)), key=lambda c: c.seconds)
+        warm = min(
+            (self.predict(self.model, self.image) for _ in range(3)), key=lambda c: c.seconds
+        )
         report("`predict`, one image", warm)
         cold = self.predict(self.model, self.image, NUMBA_CACHE_DIR=str(self.scratch / "cold"))
         report("The same, first run ever", cold, f"{cold.seconds - warm.seconds:.0f} s more")
@@ -110,7 +112,9 @@ class Bench:
             trained, theirs = peer["train_cpu_seconds"], peer["frame_seconds"]
             ratio = f"{trained / self.trained.cpu_seconds:.1f}x partwise's"
             report("dlib, training", f"{trained:.1f} CPU-s", ratio)
-            report("dlib, video", f"{1e3 * theirs:.1f} ms a frame", f"{theirs / each:.1f}x `predict`")
+            report(
+                "dlib, video", f"{1e3 * theirs:.1f} ms a frame", f"{theirs / each:.1f}x `predict`"
+            )
         if self.settings.sleap:
             theirs = float(run(self.settings.sleap, HERE / "sleap_network.py").output.split()[-1])
             ratio = f"{theirs / each:.0f}x `predict`"
@@ -119,9 +123,16 @@ class Bench:
     def commands(self) -> None:
         test, out = self.labels.with_name("test.json"), self.scratch
         report("`predict --smooth`", self.predict(self.model, self.film, "--smooth"))
-        report("`predict --overlay`", self.predict(self.model, self.film, "--overlay", out / "o.mp4"))
-        report("`evaluate --report`", partwise("evaluate", self.model, test, "--report", out / "r.html"))
-        report("`suggest`", partwise("suggest", self.model, self.film, "-n", 10, "-o", out / "next"))
+        report(
+            "`predict --overlay`", self.predict(self.model, self.film, "--overlay", out / "o.mp4")
+        )
+        report(
+            "`evaluate --report`",
+            partwise("evaluate", self.model, test, "--report", out / "r.html"),
+        )
+        report(
+            "`suggest`", partwise("suggest", self.model, self.film, "-n", 10, "-o", out / "next")
+        )
         report("`audit`", partwise("audit", self.labels, "--json"))
         report("`convert`", partwise("convert", self.labels, out / "converted.csv"))
         report("`inspect`", partwise("inspect", self.model))
@@ -161,7 +172,9 @@ class Bench:
         film = self.scratch / "1080p.mp4"
         with VideoWriter(film, (1920, 1080), 30) as writer:
             for frame in Video(self.film).frames(colour=True, stop=600):
-                writer.write(cv2.copyMakeBorder(frame.pixels, 0, 600, 0, 1280, cv2.BORDER_REPLICATE))
+                writer.write(
+                    cv2.copyMakeBorder(frame.pixels, 0, 600, 0, 1280, cv2.BORDER_REPLICATE)
+                )
         cost = self.predict(self.model, film)
         decoding = seconds(lambda: sum(f.pixels.size for f in Video(film).frames(colour=True)))
         report("`predict`, 600 frames of 1080p", cost, f"{cost.seconds / decoding:.1f}x decoding")
@@ -183,7 +196,11 @@ class Bench:
             for name, operations, job in (
                 # 8 for the gradient, 6 for each of 6 votes, and 11 to pool each of 13 channels.
                 ("Gradients", 187 * pixels.size, lambda: appearance.observe(pixels)),
-                ("Templates", 2 * sum(appearance.types) * taps, lambda: search.model.unaries(scene)),
+                (
+                    "Templates",
+                    2 * sum(appearance.types) * taps,
+                    lambda: search.model.unaries(scene),
+                ),
                 (
                     "Messages",
                     2 * sent * rows * columns * (rows + columns),

@@ -30,4 +30,6 @@ def test_pixels_land_where_the_view_says(zoom, cut_down):
 
 def test_fine_stripes_do_not_alias():
     stripes = np.tile(np.uint8([0, 255]), (200, 100))
-    assert np.ptp(Picture(stripes).draw(View.around(np.full(2, 99), similarity(0.23), (16, 16)))) < 3
+    assert (
+        np.ptp(Picture(stripes).draw(View.around(np.full(2, 99), similarity(0.23), (16, 16)))) < 3
+    )

@@ -68,6 +68,13 @@ def test_best_pose_matches_enumeration(problem):
 
 
 @given(problems)
+def test_the_peak_is_the_decoded_poses_score(problem):
+    beliefs = problem.beliefs(soft=True)
+    decoded = (problem.poses == beliefs.decode()).all(axis=1)
+    assert problem.scores[decoded] == pytest.approx(beliefs.peak, abs=3e-3)
+
+
+@given(problems)
 def test_posterior_matches_enumeration(problem):
     log_z, shares, expected = enumerated_marginals(problem.poses, problem.scores, problem.unaries)
     beliefs = problem.beliefs(soft=True)

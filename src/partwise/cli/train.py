@@ -94,9 +94,7 @@ def train(
     ] = None,
     rivals: Annotated[
         Rivals | None,
-        _margin(
-            help="The labelled images' poses that are negatives; by default, chosen from them."
-        ),
+        _margin(help="The labelled images' poses that are negatives; chosen by default."),
     ] = None,
     candidates: Annotated[
         int | None, _rectangles(metavar="H", help="Poses per part in training; by default, 1500.")

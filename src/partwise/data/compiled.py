@@ -1,9 +1,19 @@
 """The one way that hot loops are compiled."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
 from numba import njit
 
-#: Cached on disk and free of the GIL. Sums may be reordered so that they vectorise, but
-#: infinities keep their meaning.
-kernel = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"}
-)
+#: Sums may be reordered so that they vectorise, but infinities keep their meaning.
+_REORDERING = {"contract", "reassoc", "nsz", "arcp"}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, free of the GIL, and cache beside the source or in the user's home."""
+    compiled = njit(nogil=True, error_model="numpy", fastmath=_REORDERING)(function)
+    # Where neither can be written, as in some containers, each run compiles afresh.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled

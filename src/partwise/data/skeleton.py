@@ -31,7 +31,7 @@ class Skeleton:
         repeated = [name for name, count in Counter(self.names).items() if count > 1]
         if repeated:
             raise InputError(f"Two points are named {repeated[0]!r}. Give each its own name.")
-        for *_, start, end in (*self.edges, *self.sticks):
+        for start, end in (*self.edges, *(stick[1:] for stick in self.sticks)):
             if not (0 <= start < len(self) and 0 <= end < len(self)):
                 raise InputError(
                     f"The skeleton joins points {start + 1} and {end + 1} but has only "

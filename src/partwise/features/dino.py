@@ -1,6 +1,7 @@
 """A frozen DINOv2 network's patch tokens, beside gradients for the fine detail."""
 
 import hashlib
+import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +24,7 @@ REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 FOLDER_VARIABLE = "PARTWISE_BACKBONE"
 
 _PATCH, _WIDTH = 14, 384
-_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 #: Attention costs the square of this, so a larger view is seen at a lower resolution.
 _MOST_TOKENS = 2500
 _loading = threading.Lock()
@@ -86,14 +87,12 @@ class Dino:
         ]
 
     def _network(self) -> tuple[Any, str]:
-        import os
-
         if not is_installed():
-            raise missing_extra("deep", f"A model with {self.backbone} features")
+            raise missing_extra("deep", f"Using {self.backbone}")
         if (self.backbone, self.revision) != (BACKBONE, REVISION):
             raise InputError(f"This partwise has no {self.backbone} features. Upgrade it.")
         # A model may have moved to a machine without the folder that it was trained with.
-        moved = self.fingerprint and not Path(self.folder or "").is_dir()
+        moved = self.fingerprint and self.folder and not Path(self.folder).is_dir()
         folder = os.environ.get(FOLDER_VARIABLE) if moved or not self.folder else self.folder
         with _loading:
             network, fingerprint = _load(folder)
@@ -126,7 +125,10 @@ def _load(folder: str | None) -> tuple[Any, str]:
     if (network.config.hidden_size, network.config.patch_size) != (_WIDTH, _PATCH):
         raise InputError(f"{folder} holds another network. Put the files of {BACKBONE} there.")
     digest = hashlib.sha256()
-    for weights in (network.embeddings.patch_embeddings.projection.weight, network.layernorm.weight):
+    for weights in (
+        network.embeddings.patch_embeddings.projection.weight,
+        network.layernorm.weight,
+    ):
         digest.update(weights.detach().numpy().tobytes())
     device = "cuda" if torch.cuda.is_available() else "cpu"
     device = "mps" if torch.backends.mps.is_available() else device

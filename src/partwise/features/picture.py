@@ -38,7 +38,8 @@ class Picture:
         whole = self._level(zoom)
         self._halving(whole)
         kept = {level: copy for level, copy in self._halvings.items() if level >= whole}
-        for level in () if box is None else range(self._level(box_zoom), whole):
+        box = np.zeros((2, 2)) if box is None else box
+        for level in range(self._level(box_zoom) if box_zoom else whole, whole):
             copy = self._halvings[level]
             last = np.array(copy.shape[1::-1]) - 1
             (left, top), (right, bottom) = np.clip(np.divide(box, 2**level), 0, last).astype(int)

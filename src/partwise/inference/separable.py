@@ -195,7 +195,11 @@ def _linear_message(
     downward: bool,
 ) -> np.ndarray:
     _, old_height, old_width = scores.shape
-    kinds, height, width = len(rows), rows.shape[1] - old_height + 1, columns.shape[1] - old_width + 1
+    kinds, height, width = (
+        len(rows),
+        rows.shape[1] - old_height + 1,
+        columns.shape[1] - old_width + 1,
+    )
     odds, shift = _probabilities(scores, span)
     if downward:
         odds = np.dot(types.T, odds.reshape(len(odds), -1)).reshape(kinds, old_height, old_width)

@@ -110,19 +110,28 @@ class Beliefs:
             return sum(total for total, _ in self._root_posteriors.values())
         return sum(float(self.below[root].max()) for root in self.tree.roots)
 
-    def decode(self, root_state: int | None = None) -> np.ndarray:
-        """One state per part, each the best given its parent's; for max, the best pose.
+    def decode(self) -> np.ndarray:
+        """One state per part, each the best given its parent's; for max, the best pose."""
+        return self._decoded[0].copy()
 
-        ``root_state`` fixes the first root's state.
-        """
-        states = np.zeros(len(self.tree), np.int64)
+    @property
+    def peak(self) -> float:
+        """The score of the pose that `decode` gives."""
+        return self._decoded[1]
+
+    @cached_property
+    def _decoded(self) -> tuple[np.ndarray, float]:
+        states, score = np.zeros(len(self.tree), np.int64), 0.0
         for root in self.tree.roots:
             states[root] = self.below[root].argmax()
-        if root_state is not None:
-            states[self.tree.roots[0]] = root_state
+            score += float(self.below[root].flat[states[root]])
         for parent, child in self.tree.edges:
-            states[child] = self._conditional(child, states[parent]).argmax()
-        return states
+            conditional = self._conditional(child, states[parent])
+            states[child] = conditional.argmax()
+            if np.isfinite(score):
+                promised = self._messages[child].flat[states[parent]]
+                score += float(conditional.flat[states[child]] - promised)
+        return states, score
 
     def decode_through(self, part: int, state: int, totals: Sequence[np.ndarray]) -> np.ndarray:
         """The best pose in which one part has a given state. Needs max, and its `state_totals`."""

@@ -52,7 +52,9 @@ class CloserLook:
         earlier = finding.sight.view
         placement = self.frame.place(finding.xy, self.earlier_zoom / earlier.zoom, earlier.mirrored)
         view = self.window.view(placement)
-        sight = next((s for s in sights if s.stage.model is self.stage.model and _alike(s.view, view)), None)
+        sight = next(
+            (s for s in sights if s.stage.model is self.stage.model and _alike(s.view, view)), None
+        )
         if sight is None:
             sight = self.stage.look(picture, view)
             sights.append(sight)
@@ -63,4 +65,6 @@ class CloserLook:
 
 def _alike(one: View, other: View) -> bool:
     corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * one.size
-    return np.abs(other.from_image(one.to_image(corners)) - corners).max() < _SAME_VIEW * max(one.size)
+    return np.abs(other.from_image(one.to_image(corners)) - corners).max() < _SAME_VIEW * max(
+        one.size
+    )

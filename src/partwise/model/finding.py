@@ -7,6 +7,7 @@ import numpy as np
 
 from partwise.data.compiled import kernel
 from partwise.data.lazy import cached_property
+from partwise.inference.tree import Beliefs
 from partwise.model.hints import Hints
 from partwise.model.stage import Cloud, Sight
 
@@ -26,7 +27,7 @@ class Finding:
     sight, hints
         The latest tree inference, whose marginals say how sure each point is.
     score
-        The tree passes' totals per part, averaged.
+        The tree passes' scores per part, averaged.
     earlier
         The finding that this one refined.
     """
@@ -64,6 +65,12 @@ class Finding:
         return visible, near, moments + np.eye(2) * blur**2 / 3
 
 
+def score_of(beliefs: Beliefs, estimator: Estimator) -> float:
+    """How well an object matches, per part."""
+    # Summing over poses would reward clutter, where many fit a little.
+    return (beliefs.total if estimator == "mean" else beliefs.peak) / len(beliefs.tree)
+
+
 def find(
     sight: Sight, hints: Hints, estimator: Estimator, trust_hidden: np.ndarray | None = None
 ) -> Finding:
@@ -73,7 +80,7 @@ def find(
     ever said where the hidden point was.
     """
     beliefs = sight.beliefs(hints, soft=estimator != "best")
-    score = beliefs.total / len(beliefs.tree)
+    score = score_of(beliefs, estimator)
     if estimator == "best":
         return Finding(sight.points(beliefs.decode()[None])[0], sight, hints, score)
     finding = Finding(np.full((len(sight.stage.carriers), 2), np.nan), sight, hints, score)

@@ -14,7 +14,7 @@ from partwise.data.stored import stored
 from partwise.features.picture import Picture
 from partwise.model.alternatives import distinct_poses
 from partwise.model.calibration import Calibration, Evidence
-from partwise.model.finding import Estimator, Finding, find, mean_over
+from partwise.model.finding import Estimator, Finding, find, mean_over, score_of
 from partwise.model.hints import NO_HINTS, Hints
 from partwise.model.posterior import Posterior
 from partwise.model.pyramid import Pyramid
@@ -69,7 +69,8 @@ class Sighting:
         self._closer_sights: list[Sight] = []
         self._soft = locator.estimator != "best"
         self._sights = self._search(spare=False)
-        if locator.pyramid.spare and self._leader(self._sights).score < locator.pyramid.doubt:
+        pyramid = locator.pyramid
+        if pyramid.spare and self._leader(self._sights, decoded=True).score < pyramid.doubt:
             self._sights += self._search(spare=True)
 
     def best(self, hints: Hints = NO_HINTS) -> Pose:
@@ -128,16 +129,18 @@ class Sighting:
         return sorted(findings, key=lambda finding: -finding.score)[:count]
 
     def _overlap(self, one: Finding, other: Finding) -> bool:
-        """Whether half their points coincide, or one is a mere detail within the other."""
-        (small, inner), (large, outer) = sorted(
+        """Whether half their points coincide, or the smaller lies on the larger in any order."""
+        (_, inner), (size, outer) = sorted(
             ((object_size(f.xy, self.picture.size), f.xy) for f in (one, other)),
             key=lambda pair: pair[0],
         )
-        if np.nanquantile(np.hypot(*(inner - outer).T), 0.5, method="lower") < _SAME_OBJECT * large:
+        if np.nanquantile(np.hypot(*(inner - outer).T), 0.5, method="lower") < _SAME_OBJECT * size:
             return True
-        hull = cv2.convexHull(outer[np.isfinite(outer[:, 0])].astype(np.float32))
-        depth = cv2.pointPolygonTest(hull, np.nanmean(inner, axis=0).tolist(), True)
-        return small < 0.7 * large and depth > -_SAME_OBJECT * large
+        placed = np.isfinite(outer[:, 0])
+        hull = cv2.convexHull(outer[placed].astype(np.float32))
+        points = [*inner[placed], inner[placed].mean(axis=0)]
+        depths = [cv2.pointPolygonTest(hull, point.tolist(), True) for point in points]
+        return bool(np.quantile(depths, 0.34, method="higher") > -_SAME_OBJECT * size / 2)
 
     def pose(self, finding: Finding) -> Pose:
         """A finding with its calibrated confidence."""
@@ -177,7 +180,7 @@ class Sighting:
         if not decoded:
             return find(sight, hints, self.locator.estimator)
         xy = sight.points(beliefs.decode()[None])[0]
-        return Finding(xy, sight, hints, beliefs.total / len(beliefs.tree))
+        return Finding(xy, sight, hints, score_of(beliefs, self.locator.estimator))
 
     def _refine(self, finding: Finding) -> Finding:
         for refiner in self.locator.refiners:

@@ -13,7 +13,6 @@ from partwise.model.terms import Estimate, Scene
 
 #: A heavy-tailed spring is Gaussian to this many spreads, then a power law, then flat.
 _CORE, _TAIL = 2.5, 20.0
-_HEAVY = {"start": (0, 1, 2.5), "lower": (-2, 0.02, 0.5), "upper": (2, 3.5, 4.5)}
 
 
 def stretch_features(stretch: np.ndarray, heavy: bool) -> np.ndarray:
@@ -30,13 +29,9 @@ def stretch_features(stretch: np.ndarray, heavy: bool) -> np.ndarray:
     return np.stack([core, -(core**2) / 2, -tail], axis=-1, dtype=np.float32)
 
 
-def _heavy_estimate(axes: int, free: np.ndarray) -> Estimate:
-    """Heavy-tailed axes at the labels' own rest and spread, followed by unbounded weights."""
-    start, lower, upper = (np.tile(_HEAVY[key], axes) for key in ("start", "lower", "upper"))
-    weights = np.r_[start, free]
-    return Estimate(
-        weights, weights, None, np.r_[lower, free - np.inf], np.r_[upper, free + np.inf]
-    )
+def _heavy_weights(axes: int) -> np.ndarray:
+    """Three rows: the weights at the labels' own rest and spread, their lower and upper bounds."""
+    return np.tile([[0, 1, 2.5], [-2, 0.02, 0.5], [2, 3.5, 4.5]], axes)
 
 
 @stored("springs")
@@ -118,7 +113,9 @@ class Springs:
         odds = self.odds - np.log(self.spread).sum(axis=1)
         odds = (odds - odds.max()).ravel()
         if self.heavy:
-            return _heavy_estimate(self.rest.size, odds)
+            free = [odds, odds - np.inf, odds + np.inf]
+            weights, lower, upper = np.hstack([_heavy_weights(self.rest.size), free])
+            return Estimate(weights, weights, None, lower, upper)
         weights = np.r_[np.tile([0, 1], self.rest.size), odds]
         lower = np.r_[np.tile([-np.inf, 1e-3], self.rest.size), odds - np.inf]
         return Estimate(weights, weights, lower=lower)
@@ -174,7 +171,6 @@ class Places:
     def estimate(
         self, observed: np.ndarray, scenes: Sequence[Scene], rng: np.random.Generator
     ) -> Estimate:
-        estimate = _heavy_estimate(self.rest.size, np.zeros(0))
+        start, lower, upper = _heavy_weights(self.rest.size)
         # Every part feels the same error of alignment, so each starts with a share of the pull.
-        weak = estimate.weights * 0.2
-        return Estimate(weak, weak, None, np.minimum(estimate.lower, 0), estimate.upper)
+        return Estimate(start / 5, start / 5, None, np.minimum(lower, 0), upper)

@@ -139,7 +139,9 @@ class Templates:
         for (level, _), cells in zip(self._spans, scene.features, strict=True):
             height, width, _ = cells.shape
             shares = _enlarger(height, rows)[y, :, None] * _enlarger(width, columns)[x, None, :]
-            everywhere = gather(cells, np.arange(height * width), level.taps, level.taps, level.dilation)
+            everywhere = gather(
+                cells, np.arange(height * width), level.taps, level.taps, level.dilation
+            )
             descriptors.append(shares.reshape(count, -1) @ everywhere)
         return np.hstack(descriptors)
 

@@ -8,8 +8,9 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from partwise.data.errors import InputError
+from partwise.data.errors import InputError, missing_extra
 from partwise.data.files import atomic_path
+from partwise.features import dino
 from partwise.model.locator import Locator
 from partwise.model.parts import PartModel
 from partwise.model.stage import Stage
@@ -109,6 +110,8 @@ def _read(path: str | os.PathLike[str]) -> Locator:
     locator = objects[-1]
     if not isinstance(locator, Locator) or not all(_fits(one, locator) for one in objects):
         raise ValueError("the records do not fit together")
+    if any(isinstance(one, dino.Dino) for one in objects) and not dino.is_installed():
+        raise _UnusableError(str(missing_extra("deep", f"uses {dino.BACKBONE}, which")))
     return locator
 
 

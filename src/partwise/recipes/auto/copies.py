@@ -12,7 +12,6 @@ from partwise.model.closer import Window
 from partwise.model.frame import Placement
 from partwise.recipes.auto.distortions import clutter, patch_over, relit
 from partwise.recipes.auto.subjects import Subject
-from partwise.recipes.auto.tune import T
 
 #: Room left around an object, as a share of its size, before other things may be drawn.
 CLEARANCE = 0.2
@@ -67,7 +66,7 @@ class SearchViews:
             return pixels
         if choice < 0.25:
             side[:] = clutter(side.shape, rng)
-        elif choice < T("wrongsize", 0.45):
+        elif choice < 0.45:
             detail = rng.dirichlet(np.full(len(subject.xy), 0.5)) @ subject.xy
             enlarged = view.linear * rng.uniform(2, 3.5)
             side[:] = subject.picture.draw(View.around(detail, enlarged, size))

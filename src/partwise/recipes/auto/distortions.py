@@ -3,8 +3,6 @@
 import cv2
 import numpy as np
 
-from partwise.recipes.auto.tune import T
-
 
 def relit(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The pixels under another exposure and tone curve."""
@@ -16,7 +14,7 @@ def relit(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def patch_over(pixels: np.ndarray, largest: float, rng: np.random.Generator) -> None:
     """Cover a few spots with other spots, so that no part can lean on one detail alone."""
     shape = np.array(pixels.shape[:2])
-    for _ in range(rng.poisson(T("cut", 4))):
+    for _ in range(rng.poisson(4)):
         height, width = np.minimum(rng.uniform(0.3, 1, 2) * largest + 1, shape / 2).astype(int)
         (y, x), (v, u) = rng.integers(shape - [height, width], size=(2, 2))
         pixels[y : y + height, x : x + width] = pixels[v : v + height, u : u + width].copy()
@@ -31,7 +29,9 @@ def clutter(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     colours = np.clip(rng.uniform(0, 255, (count, 1)) + rng.normal(0, 35, (count, 3)), 0, 255)
     centres = rng.uniform(0, [width, height], (count, 1, 2))
     corners = centres + radii[:, None, None] * rng.normal(size=(count, 4, 2))
-    for i, (points, colour) in enumerate(zip(corners.astype(np.int32), colours.tolist(), strict=True)):
+    for i, (points, colour) in enumerate(
+        zip(corners.astype(np.int32), colours.tolist(), strict=True)
+    ):
         if i % 3:
             cv2.fillConvexPoly(canvas, points, colour)
         else:

@@ -8,7 +8,6 @@ from partwise.inference.tree import Tree
 from partwise.model.parts import PartModel
 from partwise.model.springs import Places, Springs
 from partwise.model.templates import Templates
-from partwise.recipes.auto.tune import T
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +66,7 @@ def lay_out(
         offsets = (xy[:, part] - xy[:, reference])[seen]
         movement = np.sqrt(offsets.var(axis=0).sum())
         length = np.linalg.norm(offsets, axis=1).mean()
-        wanted = T("typek", 7) * movement / (length + 2 * stride)
+        wanted = 7 * movement / (length + 2 * stride)
         centres.append(_clusters(offsets, int(np.clip(round(wanted), 1, most_types)), rng))
     return Layout(points, tree, references, centres, tuple(hideable.tolist()))
 
@@ -88,13 +87,17 @@ def build_model(
     counts, stride = layout.counts, templates.stride
     pairs: list[Springs | None] = [None] * len(counts)
     for parent, child in layout.tree.edges:
-        together = np.full((counts[parent], counts[child]), T("odds", 0.02) * len(xy) / counts[parent] / counts[child])
+        # No pair of types is impossible just because no copy showed it.
+        shape = counts[parent], counts[child]
+        together = np.full(shape, 0.02 * len(xy) / np.prod(shape))
         np.add.at(together, (types[:, parent], types[:, child]), 1)
         offsets = xy[:, child] - xy[:, parent]
-        rest, spread = _moments(offsets, types[:, child], counts[child], T("floor", 0.5) * stride)
-        pairs[child] = Springs(rest, spread, np.log(together / together.sum(1, keepdims=True)), True)
+        rest, spread = _moments(offsets, types[:, child], counts[child], 0.5 * stride)
+        pairs[child] = Springs(
+            rest, spread, np.log(together / together.sum(1, keepdims=True)), True
+        )
     priors = []
-    if aligned and T("places", 1):
+    if aligned:
         places = [_moments(xy[:, p], types[:, p], n, stride) for p, n in enumerate(counts)]
         priors.append(Places(*map(np.concatenate, zip(*places, strict=True))))
     return PartModel(layout.tree, templates, tuple(pairs), tuple(priors))
@@ -106,4 +109,5 @@ def _moments(
     """Each type's mean and spread, the spread drawn a little towards that of all types."""
     groups = [xy[types == kind] if (types == kind).any() else xy for kind in range(count)]
     variances = np.array([0.95 * group.var(axis=0) + 0.05 * xy.var(axis=0) for group in groups])
-    return np.array([group.mean(axis=0) for group in groups]), np.sqrt(variances * T("widen", 2) + floor**2)
+    # New images stray further than the labelled ones; learning tightens what is too loose.
+    return np.array([group.mean(axis=0) for group in groups]), np.sqrt(2 * variances + floor**2)

@@ -73,7 +73,9 @@ class Trainer:
         survey, variants = self.survey, None
         if plan.distinct:
             variants = max(round(plan.distinct / len(survey.shapes)), 1)
-            subjects = [s for s in subjects if s.number * plan.distinct % len(survey.shapes) < plan.distinct] or subjects
+            # An even share of the objects, the same ones whichever are held out.
+            count, wanted = len(survey.shapes), plan.distinct
+            subjects = [s for s in subjects if s.number * wanted % count < wanted] or subjects
         seed = 2 * self.options.seed + isinstance(plan.views, AlignedViews)
         return Copies(subjects, plan.views, survey.symmetry or survey.frame.twins, seed, variants)
 
@@ -92,7 +94,9 @@ class Trainer:
         if self.options.tree is not None and len(plan.points) == len(self.names):
             tree = given_tree(self.names, self.options.tree)
         else:
-            tree = most_rigid_tree(offset_costs(np.where(located[..., None], xy, np.nan), stride / 2))
+            tree = most_rigid_tree(
+                offset_costs(np.where(located[..., None], xy, np.nan), stride / 2)
+            )
         layout = lay_out(plan.points, tree, xy, hidden, plan.most_types, stride, rng)
         templates = Templates(plan.features, layout.counts, layout.hideable, plan.shrinkage)
         model = build_model(layout, templates, xy, hidden, isinstance(plan.views, AlignedViews))

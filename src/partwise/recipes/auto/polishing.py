@@ -14,7 +14,6 @@ from partwise.recipes.auto.drafts import Draft, error, misses, trials_of
 from partwise.recipes.auto.passes import Trainer
 from partwise.recipes.auto.plan import MOST_ZOOM, Plan
 from partwise.recipes.auto.subjects import Collection, Subject
-from partwise.recipes.auto.tune import T
 
 _RIDGE = 1.0
 _COPIES = 1000
@@ -37,18 +36,22 @@ class Polisher:
         sharpest = max(min(MOST_ZOOM * usual, self.collection.sharpest), zoom)
         for _ in range(3):
             off = self._typical_miss(drafts) if drafts else 0.8 / zoom
-            patch_zoom = float(np.clip(T("pbest", _BEST_SCATTER) / (1.3 * off), zoom, sharpest))
+            patch_zoom = float(np.clip(_BEST_SCATTER / (1.3 * off), zoom, sharpest))
             scatter = max(1.3 * off * patch_zoom, 1.0)
             if scatter > _MOST_SCATTER:
                 break
             fit = partial(self._fit, patch_zoom / zoom, scatter)
             share, gain, polishes = _USUAL_SHARE, 0.0, [fit(d.subjects, 0.5) for d in drafts]
             if drafts:
-                full = [d.having(_then(d.locator, p, 1)) for d, p in zip(drafts, polishes, strict=True)]
+                full = [
+                    d.having(_then(d.locator, p, 1)) for d, p in zip(drafts, polishes, strict=True)
+                ]
                 share, gain = _best_share(misses(drafts), misses(full))
                 if gain < 0.015:
                     break
-            drafts = [d.having(_then(d.locator, p, share)) for d, p in zip(drafts, polishes, strict=True)]
+            drafts = [
+                d.having(_then(d.locator, p, share)) for d, p in zip(drafts, polishes, strict=True)
+            ]
             locator = _then(locator, fit(self.collection.subjects, 1), share)
             if gain < 0.2:
                 break
@@ -116,6 +119,6 @@ def _regress(problem: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     mean = descriptors[seen, :-1].mean(axis=0)
     centred = descriptors[seen, :-1] - mean
     gram = centred.T @ centred
-    gram[np.diag_indices_from(gram)] += T("pridge", _RIDGE) * np.trace(gram) / len(gram) + 1e-3
+    gram[np.diag_indices_from(gram)] += _RIDGE * np.trace(gram) / len(gram) + 1e-3
     weights = solve(gram, centred.T @ steps[seen], assume_a="pos")
     return np.vstack([weights, -mean @ weights])

@@ -85,7 +85,16 @@ def survey_labels(labels: Labels, mirror: bool | None = None) -> Survey:
         symmetry = named or twins_by_symmetry(frame.shape)
     log_sizes = np.log([placement.size for placement in placements] / expected)
     return Survey(
-        frame, placements, _filled(shapes, frame), size, side, relative, np.median(image_sizes, axis=0), log_sizes, any_angle, symmetry
+        frame,
+        placements,
+        _filled(shapes, frame),
+        size,
+        side,
+        relative,
+        np.median(image_sizes, axis=0),
+        log_sizes,
+        any_angle,
+        symmetry,
     )
 
 
@@ -96,7 +105,9 @@ def _procrustes(
     known = np.isfinite(xy).all(axis=2)
     extents = (np.nanmax(xy, axis=1) - np.nanmin(xy, axis=1)).max(axis=1)
     # A lone point has no size of its own; its surroundings stand in for it.
-    expected = np.where(extents > 0, extents, np.median(extents[extents > 0]) if extents.any() else sides / 5)
+    expected = np.where(
+        extents > 0, extents, np.median(extents[extents > 0]) if extents.any() else sides / 5
+    )
     fullest = np.flatnonzero(known.sum(axis=1) == known.sum(axis=1).max())
     seed = fullest[np.argsort(expected[fullest])[len(fullest) // 2]]
     start = np.nan_to_num((xy[seed] - np.nanmean(xy[seed], axis=0)) / expected[seed])
@@ -111,7 +122,9 @@ def _procrustes(
         turn = sum(np.exp(1j * (-p.angle if p.mirrored else p.angle)) for p in placements)
         points = (frame.shape - frame.shape.mean(axis=0)) @ [1, 1j] * np.exp(1j * np.angle(turn))
         shape = np.column_stack([points.real, points.imag])
-        frame = replace(frame, shape=shape / (np.median(extents / [p.size for p in placements]) or 1))
+        frame = replace(
+            frame, shape=shape / (np.median(extents / [p.size for p in placements]) or 1)
+        )
     return _realign(frame, xy, expected, mirrored)
 
 
@@ -142,7 +155,9 @@ def _misfits(frame: Frame, xy: np.ndarray, expected: np.ndarray, mirrored: bool)
 
 
 def _faces_either_way(
-    xy: np.ndarray, one_way: tuple[Frame, list[Placement]], either_way: tuple[Frame, list[Placement]]
+    xy: np.ndarray,
+    one_way: tuple[Frame, list[Placement]],
+    either_way: tuple[Frame, list[Placement]],
 ) -> bool:
     """Whether some objects fit far better mirrored, as side views of animals do."""
     before, after = (
@@ -150,7 +165,7 @@ def _faces_either_way(
         for frame, placements in (one_way, either_way)
     )
     flipped = np.mean([placement.mirrored for placement in either_way[1]])
-    return min(flipped, 1 - flipped) >= 0.05 and after.mean() + 0.01 < 0.75 * before.mean()
+    return bool(min(flipped, 1 - flipped) >= 0.05 and after.mean() + 0.01 < 0.75 * before.mean())
 
 
 def _spread(values: np.ndarray) -> float:

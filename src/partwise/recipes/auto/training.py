@@ -222,7 +222,7 @@ class _Run:
 
 def _decoy_score(locator: Locator, survey: Survey, seed: int, number: int) -> float:
     """The best score in a picture of clutter, a few objects across."""
-    width, height = np.minimum(survey.image_size, min(4 * survey.size, 1000)).astype(int) + 1
+    width, height = np.minimum(survey.image_size, min(6 * survey.size, 1000)).astype(int) + 1
     shape = (height, width, 3) if locator.colour else (height, width)
     pixels = clutter(shape, np.random.default_rng([seed, 2, number]))
-    return locator.look(Picture(pixels)).finding().score
+    return locator.look(Picture(pixels)).findings(1)[0].score

@@ -1,3 +1,0 @@
-SET = {}
-def T(name, default):
-    return SET.get(name, default)
