@@ -37,8 +37,9 @@ from partwise.recipes.options import Options
 
 #: A draft gets this share of the work of the final fit.
 _DRAFT_SHARE = 0.45
-#: Up to three folds are held out in turn, until this many images have been tried.
-_ENOUGH_HELD_OUT = 6
+#: Folds are held out in turn until this many separate groups of images have been tried, since the
+#: images of one recording or subject succeed or fail together.
+_ENOUGH_GROUPS = 7
 #: One choice is clearly better than another when its held-out error is below this share of it.
 _CLEARLY = 0.85
 #: The network is worth trying when more than this share of held-out points are wrong.
@@ -54,10 +55,7 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
     collection = collect(labels, survey, zooms, options.missing == "hidden", progress)
     run = _Run(Trainer(labels.skeleton.names, survey, options, mapper, progress), collection)
 
-    numbers = groups(collection.labels, collection.thumbnails)
-    folds = held_out_folds(collection.labels, numbers, np.random.default_rng(options.seed))[:3]
-    tried = np.cumsum([len(fold) for fold in folds])
-    folds = folds[: np.searchsorted(tried, _ENOUGH_HELD_OUT * min(options.effort, 1)) + 1]
+    folds = _folds(collection, options)
     drafts = run.drafts(plans, folds)
 
     if not plans.deep:
@@ -89,6 +87,16 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
         advice=account.advice(locator, labels, struggling and not dino.is_installed()),
     )
     return replace(locator, summary=summary)
+
+
+def _folds(collection: Collection, options: Options) -> list[np.ndarray]:
+    labels = collection.labels
+    numbers = groups(labels, collection.thumbnails)
+    folds = held_out_folds(labels, numbers, np.random.default_rng(options.seed))
+    tried = np.cumsum([len(np.unique(numbers[fold])) for fold in folds])
+    wanted = np.searchsorted(tried, _ENOUGH_GROUPS * min(options.effort, 1)) + 1
+    # With many points, each draft costs more and tells more.
+    return folds[: min(wanted, 3 if len(labels.skeleton) <= 25 else 1)]
 
 
 def _lowest_usual(drafts: Sequence[Draft]) -> float:
