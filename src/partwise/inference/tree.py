@@ -141,8 +141,7 @@ class Beliefs:
         while (parent := self.tree.parents[part]) >= 0:
             only = np.full_like(self.below[part], -np.inf)
             only.flat[states[part]] = 0
-            message = self._messages[part]
-            others = totals[parent] - np.where(np.isfinite(message), message, 0)
+            others = without(totals[parent], self._messages[part])
             states[parent] = (others + self._links[part].send_up(only, False)).argmax()
             part = parent
         for parent, child in self.tree.edges:

@@ -93,7 +93,7 @@ class Sighting:
         """
         leader = self._leader(self._sights, hints)
         size = object_size(leader.xy, self.picture.size)
-        findings = [self.finding(hints)]
+        findings = [self._refine(leader)]
         for rival in distinct_poses(leader, count, _SAME_OBJECT * size, within)[1:]:
             refined = self._refine(rival)
             gaps = [np.nanmax(np.hypot(*(refined.xy - other.xy).T)) for other in findings]

@@ -200,7 +200,7 @@ class _Run:
         probe = self._looking_closer(draft.locator, quick, draft.subjects, "Trying DINOv2", 0.35)
         ratio = error(misses([draft.having(probe)])) / error(misses([draft]))
         note = f"A quick trial of DINOv2 changed the held-out error by {ratio - 1:+.0%}"
-        # The trial has a quarter of the copies and the classic search, so it understates the gain.
+        # The trial has fewer copies and the classic search, so it understates the gain.
         if ratio < 0.92:
             return deep, f"{note}, so it is used."
         return None, f"{note}, too little for its cost."
