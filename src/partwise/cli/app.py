@@ -1,5 +1,7 @@
 """The table of commands, and how a run ends."""
 
+import atexit
+import gc
 import logging
 import signal
 from collections.abc import Sequence
@@ -52,6 +54,8 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
+    # Python's last garbage collections would take a tenth of a second, to free what exiting frees.
+    atexit.register(gc.freeze)
     log, warnings = logging.getLogger("partwise"), Warnings()
     log.addHandler(warnings)
     # A batch system's polite kill should clean up just as Ctrl-C does.

@@ -12,7 +12,16 @@ _REORDERING = {"contract", "reassoc", "nsz", "arcp"}
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, free of the GIL, and cache beside the source or in the user's home."""
-    compiled = njit(nogil=True, error_model="numpy", fastmath=_REORDERING)(function)
+    return _compiled(function, nogil=True)
+
+
+def brief_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that keeps the GIL, for work that is over sooner than another thread can wake."""
+    return _compiled(function, nogil=False)
+
+
+def _compiled(function: Callable[..., Any], nogil: bool) -> Any:
+    compiled = njit(nogil=nogil, error_model="numpy", fastmath=_REORDERING)(function)
     # Where neither can be written, as in some containers, each run compiles afresh.
     with suppress(RuntimeError):
         compiled.enable_caching()

@@ -1,5 +1,6 @@
 """One object as a model found it."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -65,6 +66,6 @@ class Pose:
 
 def object_size(xy: np.ndarray, image_size: tuple[int, int]) -> float:
     """The longer side of the box around ``xy``'s finite points; of the image, if it is a dot."""
-    points = xy[np.isfinite(xy).all(axis=1)]
-    side = float(np.ptp(points, axis=0).max()) if len(points) else 0.0
+    points = [point for point in xy.tolist() if math.isfinite(sum(point))]
+    side = max((max(axis) - min(axis) for axis in zip(*points, strict=True)), default=0.0)
     return side or float(max(image_size))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from partwise.data.compiled import brief_kernel
 from partwise.data.lazy import cached_property
 
 
@@ -20,7 +21,9 @@ class View:
     @staticmethod
     def around(centre: np.ndarray, linear: np.ndarray, size: tuple[int, int]) -> View:
         """The view whose middle shows the image point ``centre``."""
-        return View(linear, (np.asarray(size) - 1) / 2 - linear @ centre, size)
+        ((a, b), (c, d)), (x, y) = linear.tolist(), centre.tolist()
+        shift = (size[0] - 1) / 2 - a * x - b * y, (size[1] - 1) / 2 - c * x - d * y
+        return View(linear, np.array(shift), size)
 
     @staticmethod
     def whole(image_size: tuple[int, int], linear: np.ndarray, multiple: int) -> View:
@@ -47,10 +50,27 @@ class View:
         return np.array([[d, -b], [-c, a]]) / (a * d - b * c)
 
     def from_image(self, xy: np.ndarray) -> np.ndarray:
-        return xy @ self.linear.T + self.shift
+        return _affine(xy, self.linear, self.shift)
 
     def to_image(self, xy: np.ndarray) -> np.ndarray:
-        return (xy - self.shift) @ self.inverse.T
+        return _affine(xy, self.inverse, self._origin)
+
+    @cached_property
+    def _origin(self) -> np.ndarray:
+        return -self.inverse @ self.shift
+
+
+def _affine(xy: np.ndarray, linear: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    moved = np.array(xy, float, order="C")
+    _move(moved.reshape(-1, 2), *linear.ravel().tolist(), *shift.tolist())
+    return moved
+
+
+@brief_kernel
+def _move(xy: np.ndarray, a: float, b: float, c: float, d: float, dx: float, dy: float) -> None:
+    for i in range(len(xy)):
+        x, y = xy[i, 0], xy[i, 1]
+        xy[i, 0], xy[i, 1] = a * x + b * y + dx, c * x + d * y + dy
 
 
 def similarity(zoom: float, angle: float = 0.0, mirror: bool = False) -> np.ndarray:

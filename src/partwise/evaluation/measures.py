@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from partwise.data.labels import Instance, LabelledImage
+from partwise.data.lazy import cached_property
 from partwise.data.pose import Pose
 from partwise.data.skeleton import Skeleton
 

@@ -48,20 +48,55 @@ class Gradients:
 
     def extract(self, pixels: np.ndarray) -> list[np.ndarray]:
         planes = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)
-        sums, noise = _pool(planes), f32(self.noise)
-        maps = [_normalise(sums, noise)]
-        for _ in self.taps[1:]:
+        channels = np.ascontiguousarray(planes).reshape(*planes.shape[:2], -1)
+        return _describe(channels, len(self.taps), f32(self.noise), self.smoothed)
+
+
+@kernel
+def _describe(
+    pixels: np.ndarray, octaves: int, noise: np.float32, smoothed: bool
+) -> list[np.ndarray]:
+    planes = _split(pixels)
+    sums, maps = _pool_pixels(planes), []
+    for octave in range(octaves):
+        if octave:
             sums = _halve(sums)
-            maps.append(_normalise(sums, noise))
-            if self.smoothed:
-                planes = cv2.resize(planes, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-                maps[-1] = np.concatenate([maps[-1], _normalise(_pool(planes), noise)], axis=2)
-        return maps
+        both = smoothed and octave > 0
+        features = np.empty((sums.shape[1], sums.shape[2], CHANNELS << both), np.float32)
+        _normalise(sums, noise, features.reshape(-1), features.shape[2])
+        if both:
+            planes = _shrink(planes)
+            _normalise(_pool_pixels(planes), noise, features.reshape(-1)[CHANNELS:], 2 * CHANNELS)
+        maps.append(features)
+    return maps
 
 
-def _pool(pixels: np.ndarray) -> np.ndarray:
-    planes = pixels[None] if pixels.ndim == 2 else np.array(cv2.split(pixels))
-    return _pool_pixels(np.ascontiguousarray(planes))
+@kernel
+def _split(pixels: np.ndarray) -> np.ndarray:
+    """``[row, column, colour]`` as ``[colour, row, column]``."""
+    height, width, colours = pixels.shape
+    if colours == 1:
+        return pixels.reshape(1, height, width)
+    planes, mixed = np.empty((3, height * width), np.uint8), pixels.reshape(-1)
+    first, second, third = planes[0], planes[1], planes[2]
+    for i in range(height * width):
+        first[i], second[i], third[i] = mixed[3 * i], mixed[3 * i + 1], mixed[3 * i + 2]
+    return planes.reshape(3, height, width)
+
+
+@kernel
+def _shrink(planes: np.ndarray) -> np.ndarray:
+    """Each pixel the rounded mean of four."""
+    colours, height, width = planes.shape
+    shrunk = np.empty((colours, height // 2, width // 2), np.uint8)
+    for colour in range(colours):
+        for y in range(height // 2):
+            upper, lower, line = planes[colour, 2 * y], planes[colour, 2 * y + 1], shrunk[colour, y]
+            for x in range(len(line)):
+                line[x] = (
+                    upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1] + 2
+                ) >> 2
+    return shrunk
 
 
 @kernel
@@ -155,7 +190,8 @@ def _halve(sums: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _normalise(sums: np.ndarray, noise: np.float32) -> np.ndarray:
+def _normalise(sums: np.ndarray, noise: np.float32, features: np.ndarray, step: int) -> None:
+    """Write each cell's channels into flat ``features``, one cell every ``step`` values."""
     _, rows, columns = sums.shape
     energy = np.zeros((rows, columns), np.float32)
     flat_energy, flat_sums = energy.reshape(-1), sums.reshape(CHANNELS, -1)
@@ -164,7 +200,6 @@ def _normalise(sums: np.ndarray, noise: np.float32) -> np.ndarray:
         for cell in range(len(plane)):
             flat_energy[cell] += plane[cell] * plane[cell]
 
-    features = np.empty((rows, columns, CHANNELS), np.float32)
     line, gain = np.empty(columns + 2, np.float32), np.empty(columns, np.float32)
     planar = np.empty((CHANNELS, columns), np.float32)
     for row in range(rows):
@@ -183,6 +218,6 @@ def _normalise(sums: np.ndarray, noise: np.float32) -> np.ndarray:
             planar[ORIENTATIONS + 2, x] = sums[ORIENTATIONS + 2, row, x] * f32(1 / 32)
             planar[ORIENTATIONS + 3, x] = np.sqrt(np.sqrt(middle[x]) * f32(1 / 32))
         for x in range(columns):
+            values = features[(row * columns + x) * step :]
             for channel in range(CHANNELS):
-                features[row, x, channel] = planar[channel, x]
-    return features
+                values[channel] = planar[channel, x]

@@ -1,5 +1,7 @@
 """An image that can be redrawn in any view without aliasing."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -25,7 +27,8 @@ class Picture:
         if level in self._corners:
             shift = shift + view.linear @ self._corners[level]
         # Pixel i of a halved copy is centred on pixel 2i of the one before.
-        matrix = np.column_stack([view.linear * 2**level, shift])
+        matrix = np.empty((2, 3))
+        matrix[:, :2], matrix[:, 2] = view.linear * 2**level, shift
         return cv2.warpAffine(pixels, matrix, view.size, borderMode=cv2.BORDER_REPLICATE)
 
     def forget_detail(
@@ -53,7 +56,7 @@ class Picture:
 
     def _level(self, zoom: float) -> int:
         """The coarsest copy that the view enlarges by at most a fifth."""
-        return max(int(np.log2(1.2 / zoom)), min(self._halvings))
+        return max(int(math.log2(1.2 / zoom)), min(self._halvings))
 
     def _halving(self, level: int) -> np.ndarray:
         if level not in self._halvings:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from partwise.data.compiled import kernel
+from partwise.data.compiled import brief_kernel, kernel
 
 f32 = np.float32
 FORBIDDEN = f32(-np.inf)
@@ -36,7 +36,7 @@ def log32(x: np.float32) -> np.float32:
     return f32(exponent) * f32(0.69314718) + series if x > f32(0) else FORBIDDEN
 
 
-@kernel
+@brief_kernel
 def largest(values: np.ndarray) -> np.float32:
     """The maximum of a contiguous vector."""
     # Floats order like their sign-folded bits, and an integer maximum vectorises.
@@ -57,38 +57,54 @@ def exponentiate(scores: np.ndarray, shift: np.float32, floor: np.float32) -> np
     return out
 
 
-@kernel
-def _normalise(scores: np.ndarray) -> tuple[float, np.ndarray]:
-    top = largest(scores)
-    shares = exponentiate(scores, top, f32(-60))
+@brief_kernel
+def normalise(scores: np.ndarray) -> tuple[float, np.ndarray]:
+    """The log-sum of ``scores`` and the probabilities they give; zeros if all are forbidden."""
+    flat = scores.ravel()
+    top = largest(flat)
+    shares = exponentiate(flat, top, f32(-60))
     if top == FORBIDDEN:
-        return -np.inf, shares
+        return -np.inf, shares.reshape(scores.shape)
     total = 0.0
     for i in range(len(shares)):
         total += shares[i]
     scale = f32(1 / total)
     for i in range(len(shares)):
         shares[i] *= scale
-    return float(top) + np.log(total), shares
+    return float(top) + np.log(total), shares.reshape(scores.shape)
 
 
-def normalise(scores: np.ndarray) -> tuple[float, np.ndarray]:
-    """The log-sum of ``scores`` and the probabilities they give; zeros if all are forbidden."""
-    total, shares = _normalise(scores.ravel())
-    return total, shares.reshape(scores.shape)
+# NumPy would give up the GIL for each of the next three, which costs more than they do.
+@brief_kernel
+def plus(scores: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """The sum of two arrays of one shape."""
+    one, other = scores.ravel(), more.ravel()
+    assert len(one) == len(other)
+    total = np.empty_like(one)
+    for i in range(len(one)):
+        total[i] = one[i] + other[i]
+    return total.reshape(scores.shape)
 
 
-@kernel
-def _without(total: np.ndarray, share: np.ndarray) -> np.ndarray:
-    rest = np.empty_like(total)
-    for i in range(len(total)):
-        rest[i] = total[i] - share[i] if share[i] > FORBIDDEN else FORBIDDEN
-    return rest
-
-
+@brief_kernel
 def without(total: np.ndarray, share: np.ndarray) -> np.ndarray:
     """``total - share``; forbidden where the share is, since nothing can be known there."""
-    return _without(total.ravel(), share.ravel()).reshape(total.shape)
+    whole, part = total.ravel(), share.ravel()
+    assert len(whole) == len(part)
+    rest = np.empty_like(whole)
+    for i in range(len(whole)):
+        rest[i] = whole[i] - part[i] if part[i] > FORBIDDEN else FORBIDDEN
+    return rest.reshape(total.shape)
+
+
+@brief_kernel
+def best_state(scores: np.ndarray) -> tuple[int, float]:
+    """The flat index of the first maximum, and that score."""
+    flat = scores.ravel()
+    top, state = largest(flat), 0
+    while flat[state] < top:
+        state += 1
+    return state, top
 
 
 @kernel

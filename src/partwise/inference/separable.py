@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from partwise.data.compiled import kernel
+from partwise.data.compiled import brief_kernel, kernel
 from partwise.inference.semiring import (
     FORBIDDEN,
     NEGLIGIBLE,
@@ -82,12 +82,7 @@ class SeparableLink:
         return np.ascontiguousarray(planes)
 
     def given(self, parent_state: int) -> np.ndarray:
-        rows, columns, types = self._tables
-        kind, cell = divmod(parent_state, self._height * self._width)
-        row, column = divmod(cell, self._width)
-        dy = rows[:, self._height - 1 - row : rows.shape[1] - row]
-        dx = columns[:, self._width - 1 - column : columns.shape[1] - column]
-        return (types[kind][:, None] + dy)[:, :, None] + dx[:, None, :]
+        return _given(*self._tables, self._height, self._width, parent_state)
 
     def spread(
         self, child: np.ndarray, message: np.ndarray, parent_marginal: np.ndarray
@@ -132,6 +127,22 @@ def _sweep(
     return half, log_product(across, half.T.copy(), soft)
 
 
+@brief_kernel
+def _given(
+    rows: np.ndarray, columns: np.ndarray, types: np.ndarray, height: int, width: int, state: int
+) -> np.ndarray:
+    kind, cell = divmod(state, height * width)
+    row, column = divmod(cell, width)
+    pairs = np.empty((len(rows), rows.shape[1] - height + 1, columns.shape[1] - width + 1), f32)
+    for t in range(len(pairs)):
+        across = columns[t, width - 1 - column :]
+        for y in range(pairs.shape[1]):
+            line, rest = pairs[t, y], types[kind, t] + rows[t, height - 1 - row + y]
+            for x in range(len(line)):
+                line[x] = rest + across[x]
+    return pairs
+
+
 @kernel
 def _shifts(table: np.ndarray, parents: int) -> np.ndarray:
     """A table by offset as a ``[parent, child]`` matrix."""
@@ -151,7 +162,7 @@ def _add_by_offset(matrix: np.ndarray, table: np.ndarray) -> None:
             shifted[child] += row[child]
 
 
-@kernel
+@brief_kernel
 def _factor(table: np.ndarray) -> tuple[float, float, np.ndarray]:
     flat = table.reshape(-1)
     top = largest(flat)

@@ -10,7 +10,7 @@ import numpy as np
 
 from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
-from partwise.inference.semiring import normalise, without
+from partwise.inference.semiring import best_state, normalise, plus, without
 
 
 @stored("tree")
@@ -97,7 +97,7 @@ class Beliefs:
         self._messages: dict[int, np.ndarray] = {}
         for parent, child in reversed(tree.edges):
             self._messages[child] = self._links[child].send_up(self.below[child], soft)
-            self.below[parent] = self.below[parent] + self._messages[child]
+            self.below[parent] = plus(self.below[parent], self._messages[child])
 
     @cached_property
     def _root_posteriors(self) -> dict[int, tuple[float, np.ndarray]]:
@@ -108,7 +108,7 @@ class Beliefs:
         """Log Z if soft, else the best pose's score; ``-inf`` if every pose is forbidden."""
         if self.soft:
             return sum(total for total, _ in self._root_posteriors.values())
-        return sum(float(self.below[root].max()) for root in self.tree.roots)
+        return sum(best_state(self.below[root])[1] for root in self.tree.roots)
 
     def decode(self) -> np.ndarray:
         """One state per part, each the best given its parent's; for max, the best pose."""
@@ -123,14 +123,12 @@ class Beliefs:
     def _decoded(self) -> tuple[np.ndarray, float]:
         states, score = np.zeros(len(self.tree), np.int64), 0.0
         for root in self.tree.roots:
-            states[root] = self.below[root].argmax()
-            score += float(self.below[root].flat[states[root]])
+            states[root], own = best_state(self.below[root])
+            score += own
         for parent, child in self.tree.edges:
-            conditional = self._conditional(child, states[parent])
-            states[child] = conditional.argmax()
-            if np.isfinite(score):
-                promised = self._messages[child].flat[states[parent]]
-                score += float(conditional.flat[states[child]] - promised)
+            states[child], own = best_state(self._conditional(child, states[parent]))
+            if score > -np.inf:
+                score += own - self._messages[child].item(states[parent])
         return states, score
 
     def decode_through(self, part: int, state: int, totals: Sequence[np.ndarray]) -> np.ndarray:
@@ -183,11 +181,11 @@ class Beliefs:
         totals = list(self.below)
         for parent, child in self.tree.edges:
             others = without(totals[parent], self._messages[child])
-            totals[child] = self.below[child] + self._links[child].send_down(others, self.soft)
+            totals[child] = plus(self.below[child], self._links[child].send_down(others, self.soft))
         return totals
 
     def _conditional(self, child: int, parent_state: int) -> np.ndarray:
-        return self.below[child] + self._links[child].given(int(parent_state))
+        return plus(self.below[child], self._links[child].given(int(parent_state)))
 
 
 def _draw(probabilities: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

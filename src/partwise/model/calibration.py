@@ -43,10 +43,12 @@ class Evidence(NamedTuple):
     def of(finding: Finding, image_size: tuple[int, int]) -> "Evidence":
         radius = TOLERANCE * object_size(finding.xy, image_size)
         visible, near, moments = finding.certainty(radius)
-        moved = np.nan_to_num(np.hypot(*(finding.xy - finding.first.xy).T)) / radius
+        # The search leaves NaN for a point that it does not place.
+        moved = np.fmax(np.hypot(*(finding.xy - finding.first.xy).T), 0) / radius
         spread = np.sqrt(moments[:, 0, 0] + moments[:, 1, 1]) / radius
-        cues = [np.ones(len(near)), logit(near), np.log(spread), np.log1p(moved)]
-        return Evidence(visible, np.column_stack(cues), moments)
+        cues = np.ones((len(near), 4))
+        cues[:, 1], cues[:, 2], cues[:, 3] = logit(near), np.log(spread), np.log1p(moved)
+        return Evidence(visible, cues, moments)
 
 
 @stored("calibration")
@@ -81,6 +83,8 @@ class Calibration:
         return float(sigmoid((score - self.threshold) / self.softness))
 
     def visible(self, evidence: Evidence) -> np.ndarray:
+        if evidence.visible.min() == 1:
+            return np.ones(len(evidence.visible))
         intercept, slope = self.visibility
         calibrated = sigmoid(intercept + slope * logit(evidence.visible))
         return np.where(evidence.visible < 1, calibrated, 1.0)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.features.hog import TURNS
 from partwise.model.terms import Scene
 

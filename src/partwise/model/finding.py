@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from partwise.data.compiled import kernel
+from partwise.data.compiled import brief_kernel
 from partwise.data.lazy import cached_property
 from partwise.inference.tree import Beliefs
 from partwise.model.hints import Hints
@@ -14,6 +14,8 @@ from partwise.model.stage import Cloud, Sight
 #: The best pose, the posterior mean, or each point's spatial median, which has the least
 #: expected distance from the truth.
 Estimator = Literal["best", "mean", "median"]
+
+_IDENTITY = np.eye(2)
 
 
 @dataclass(eq=False)
@@ -62,7 +64,7 @@ class Finding:
                 visible[point], near[point], moments[point] = _certainty(
                     *cloud, self.xy[point], radius, blur
                 )
-        return visible, near, moments + np.eye(2) * blur**2 / 3
+        return visible, near, moments + _IDENTITY * (blur**2 / 3)
 
 
 def score_of(beliefs: Beliefs, estimator: Estimator) -> float:
@@ -103,7 +105,7 @@ def mean_over(sights: list[Sight], hints: Hints) -> Finding:
     return findings[0]
 
 
-@kernel
+@brief_kernel
 def _centre(
     xy: np.ndarray, shares: np.ndarray, hidden: np.ndarray, trust: float, stride: float, steps: int
 ) -> np.ndarray:
@@ -126,7 +128,7 @@ def _centre(
     return centre
 
 
-@kernel
+@brief_kernel
 def _certainty(
     xy: np.ndarray,
     shares: np.ndarray,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.data.compiled import kernel
+from partwise.data.compiled import brief_kernel, kernel
 from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.data.transforms import View, similarity
@@ -87,7 +87,7 @@ def _misfit(xy: np.ndarray, shape: np.ndarray) -> float:
     return max(1 - shared / powers, 0.0)
 
 
-@kernel
+@brief_kernel
 def _align(
     xy: np.ndarray,
     shape: np.ndarray,

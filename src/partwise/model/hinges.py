@@ -7,10 +7,10 @@ the hinge between the two, so that the difference stays small however the parts 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.features.hog import TURNS
 from partwise.inference.distance import Cost, DistanceLink

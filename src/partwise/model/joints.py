@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.inference.windowed import Window, WindowLink
 from partwise.model.states import Grid

@@ -70,8 +70,10 @@ class Sighting:
         self._soft = locator.estimator != "best"
         self._sights = self._search(spare=False)
         pyramid = locator.pyramid
-        if pyramid.spare and self._leader(self._sights, decoded=True).score < pyramid.doubt:
-            self._sights += self._search(spare=True)
+        if pyramid.spare:
+            beliefs = self._likeliest(self._sights).beliefs(soft=self._soft)
+            if score_of(beliefs, locator.estimator) < pyramid.doubt:
+                self._sights += self._search(spare=True)
 
     def best(self, hints: Hints = NO_HINTS) -> Pose:
         """The most likely object. If there is none, its confidence is low."""
@@ -150,7 +152,7 @@ class Sighting:
         presence = 1.0 if hints.pins else calibration.presence(finding.score)
         confidence = presence * visible * calibration.right(evidence)
         covariance = evidence.moments * calibration.inflation
-        xy = np.clip(finding.xy, -0.5, np.subtract(self.picture.size, 0.5))
+        xy = np.minimum(np.maximum(finding.xy, -0.5), np.subtract(self.picture.size, 0.5))
         for point, pin in hints.pins.items():
             xy[point], confidence[point], visible[point], covariance[point] = pin, 1, 1, 0
         for point in hints.hidden:
@@ -163,8 +165,9 @@ class Sighting:
             self.picture.size, stage.model.appearance.multiple, spare
         )
         sights = [stage.look(self.picture, view) for view in views]
-        for sight in sights if any(self.locator.pyramid.lean) else ():
-            sight.unaries[0] += self.locator.pyramid.odds(sight.view, self.picture.size)
+        for sight in sights:
+            if odds := self.locator.pyramid.odds(sight.view, self.picture.size):
+                sight.unaries[0] += odds
         return sights
 
     def _leader(
@@ -173,14 +176,17 @@ class Sighting:
         """The search's answer: from its marginals or, if ``decoded``, one consistent pose."""
         if self.locator.estimator == "mean" and not decoded:
             return mean_over(sights, hints)
-        beliefs, sight = max(
-            ((sight.beliefs(hints, soft=self._soft), sight) for sight in sights),
-            key=lambda pair: pair[0].total,
-        )
+        sight = self._likeliest(sights, hints)
         if not decoded:
             return find(sight, hints, self.locator.estimator)
+        beliefs = sight.beliefs(hints, soft=self._soft)
         xy = sight.points(beliefs.decode()[None])[0]
         return Finding(xy, sight, hints, score_of(beliefs, self.locator.estimator))
+
+    def _likeliest(self, sights: list[Sight], hints: Hints = NO_HINTS) -> Sight:
+        if len(sights) == 1:
+            return sights[0]
+        return max(sights, key=lambda sight: sight.beliefs(hints, soft=self._soft).total)
 
     def _refine(self, finding: Finding) -> Finding:
         for refiner in self.locator.refiners:

@@ -5,16 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
+from partwise.inference.semiring import plus
 from partwise.inference.tree import Beliefs, Link, Tree
 from partwise.model.states import Mark, States
 from partwise.model.terms import Appearance, PairTerm, Scene, UnaryTerm
 
 _CACHED_SHAPES = 12
+
+
+class _FixedTerms(NamedTuple):
+    """The scores that depend on the states but not on the pixels."""
+
+    priors: list[list[np.ndarray]]
+    links: list[Link | None]
 
 
 @stored("parts")
@@ -64,28 +73,32 @@ class PartModel:
 
     def unaries(self, scene: Scene) -> list[np.ndarray]:
         """Each part's score for each of its states."""
-        unaries, *others = (term.scores(self.weights[at], scene) for term, at in self.unary_terms)
-        for scores in others:
-            for unary, score in zip(unaries, scores, strict=True):
-                unary += score
+        unaries = self.appearance.scores(self.weights[self._slices[0]], scene)
+        for scores in self._fixed_terms(scene).priors:
+            unaries = list(map(plus, unaries, scores))
         return unaries
 
+    def links(self, scene: Scene) -> list[Link | None]:
+        """Each part's link to its parent."""
+        return self._fixed_terms(scene).links
+
     @cached_property
-    def _links(self) -> dict[tuple[States, ...], list[Link | None]]:
+    def _fixed(self) -> dict[tuple[States, ...], _FixedTerms]:
         return {}
 
-    def links(self, scene: Scene) -> list[Link | None]:
-        """Each part's link to its parent, shared between scenes with equal states."""
-        links = self._links.get(scene.states)
-        if links is None:
-            links = [None] * len(self.tree)
+    def _fixed_terms(self, scene: Scene) -> _FixedTerms:
+        """Shared between scenes with equal states."""
+        fixed = self._fixed.get(scene.states)
+        if fixed is None:
+            links: list[Link | None] = [None] * len(self.tree)
             for child, (pair, at) in self.pair_terms.items():
                 parent_states = scene.states[self.tree.parents[child]]
                 links[child] = pair.link(self.weights[at], parent_states, scene.states[child])
-            if len(self._links) >= _CACHED_SHAPES:
-                self._links.clear()
-            self._links[scene.states] = links
-        return links
+            priors = [term.scores(self.weights[at], scene) for term, at in self.unary_terms[1:]]
+            if len(self._fixed) >= _CACHED_SHAPES:
+                self._fixed.clear()
+            fixed = self._fixed[scene.states] = _FixedTerms(priors, links)
+        return fixed
 
     def beliefs(
         self, scene: Scene, unaries: Sequence[np.ndarray] | None = None, *, soft: bool

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from partwise.data.compiled import brief_kernel
 from partwise.data.stored import stored
 from partwise.data.transforms import View
-from partwise.features.gradients import Gradients
+from partwise.features.gradients import CHANNELS, Gradients
 from partwise.features.picture import Picture
 from partwise.model.finding import Finding
 from partwise.model.stage import Sight
@@ -16,22 +17,34 @@ PATCH = 48
 STRIP = 8
 _GRADIENTS = Gradients((1, 1, 1))
 #: The cells kept at each level: fine ones only near the middle.
-_KEPT = (slice(4, 8), slice(1, 5), slice(0, 3))
+_KEPT = ((4, 8), (1, 5), (0, 3))
+_LENGTH = CHANNELS * sum((last - first) ** 2 for first, last in _KEPT) + 1
 
 
 def draw_strip(picture: Picture, xy: np.ndarray, linear: np.ndarray) -> np.ndarray:
     """The patches around image points, side by side."""
-    return np.hstack([picture.draw(View.around(point, linear, (PATCH, PATCH))) for point in xy])
+    patches = [picture.draw(View.around(point, linear, (PATCH, PATCH))) for point in xy]
+    return np.concatenate(patches, axis=1)
 
 
 def describe_strip(strip: np.ndarray) -> np.ndarray:
     """``(points, length)`` descriptors, each ending in a constant."""
-    count = strip.shape[1] // PATCH
-    pieces = [
-        cells.reshape(len(cells), count, len(cells), -1)[kept, :, kept].swapaxes(0, 1)
-        for cells, kept in zip(_GRADIENTS.extract(strip), _KEPT, strict=True)
-    ]
-    return np.hstack([*(p.reshape(count, -1) for p in pieces), np.ones((count, 1), np.float32)])
+    return _descriptors(tuple(_GRADIENTS.extract(strip)))
+
+
+@brief_kernel
+def _descriptors(maps: tuple[np.ndarray, ...]) -> np.ndarray:
+    descriptors = np.ones((maps[0].shape[1] // len(maps[0]), _LENGTH), np.float32)
+    for patch, descriptor in enumerate(descriptors):
+        at = 0
+        for level, cells in enumerate(maps):
+            first, last = _KEPT[level]
+            for row in range(first, last):
+                for column in range(first, last):
+                    for channel in range(CHANNELS):
+                        descriptor[at + channel] = cells[row, patch * len(cells) + column, channel]
+                    at += CHANNELS
+    return descriptors
 
 
 @stored("polish")

@@ -1,6 +1,8 @@
 """The scales at which a whole image is searched."""
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,15 +43,18 @@ class Pyramid:
 
     def scale(self, view: View, image_size: tuple[int, int]) -> float:
         """The log of a view's zoom over the middle level's."""
-        resized = self.side / np.sqrt(image_size[0] * image_size[1]) if self.relative else 1.0
-        return float(np.log(view.zoom / resized) - np.log(self.zooms).mean())
+        resized = self.side / math.sqrt(image_size[0] * image_size[1]) if self.relative else 1.0
+        return math.log(view.zoom / resized) - math.log(math.prod(self.zooms)) / len(self.zooms)
 
     def odds(self, view: View, image_size: tuple[int, int]) -> float:
         """The score added to every pose in a view."""
         scale = self.scale(view, image_size)
         return self.lean[0] * scale - self.lean[1] * scale**2 / 2
 
-    def views(self, image_size: tuple[int, int], multiple: int, spare: bool = False) -> list[View]:
+    @lru_cache(64)  # noqa: B019  (a pyramid is a few numbers, so keeping it alive costs nothing)
+    def views(
+        self, image_size: tuple[int, int], multiple: int, spare: bool = False
+    ) -> tuple[View, ...]:
         area = image_size[0] * image_size[1]
         resized = self.side / np.sqrt(area)
         expected, other = (resized, 1.0) if self.relative else (1.0, resized)
@@ -57,8 +62,8 @@ class Pyramid:
         if spare and self.spare and abs(np.log(resized)) > 0.4:
             zooms += [zoom * other for zoom in self.zooms]
         allowed = dict.fromkeys(min(zoom, np.sqrt(_LARGEST_VIEW / area)) for zoom in zooms)
-        return [
+        return tuple(
             View.whole(image_size, similarity(zoom, mirror=mirror), multiple)
             for zoom in allowed
             for mirror in (False, True)[: 1 + self.mirror]
-        ]
+        )

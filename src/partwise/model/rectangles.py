@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from partwise.data.compiled import kernel
+from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.features.fourier import Fourier
 from partwise.features.hog import BINS, BLOCKS, CHANNELS, CLIP, Sheet, describe_cells

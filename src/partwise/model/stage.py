@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from partwise.data.compiled import kernel
+from partwise.data.compiled import brief_kernel
 from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.data.transforms import View
@@ -91,16 +91,18 @@ class Sight:
         return self.scene.states[0].stride / self.view.zoom
 
     @cached_property
-    def _unhinted(self) -> dict[bool, Beliefs]:
+    def _latest(self) -> dict[tuple[bool, bool], tuple[Hints, Beliefs]]:
         return {}
 
     def beliefs(self, hints: Hints = NO_HINTS, *, soft: bool) -> Beliefs:
-        model = self.stage.model
-        if hints:
-            return model.beliefs(self.scene, self.hinted(hints), soft=soft)
-        if soft not in self._unhinted:
-            self._unhinted[soft] = model.beliefs(self.scene, self.unaries, soft=soft)
-        return self._unhinted[soft]
+        """Those with no hints are kept, and those for the latest hints."""
+        key = soft, bool(hints)
+        kept = self._latest.get(key)
+        if kept is None or (hints and kept[0] is not hints):
+            unaries = self.hinted(hints)
+            kept = hints, self.stage.model.beliefs(self.scene, unaries, soft=soft)
+            self._latest[key] = kept
+        return kept[1]
 
     def hinted(self, hints: Hints) -> list[np.ndarray]:
         """The unaries with the hints' evidence added."""
@@ -170,7 +172,7 @@ class Sight:
         return Cloud(self.view.to_image(states.place(kept, reach)), shares, hidden)
 
 
-@kernel
+@brief_kernel
 def _likely(marginal: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The flat states worth keeping, their shares, and which are hidden; ``hidden`` is by row."""
     rows, width = marginal.shape

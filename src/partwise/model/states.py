@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from partwise.data.compiled import kernel
+from partwise.data.compiled import brief_kernel
 
 
 class Mark(NamedTuple):
@@ -104,7 +104,7 @@ def _last_type(types: int, wanted: bool) -> np.ndarray:
     return (np.arange(types) >= types - wanted)[:, None, None]
 
 
-@kernel
+@brief_kernel
 def _cell_centres(states: np.ndarray, rows: int, columns: int, stride: int) -> np.ndarray:
     xy = np.empty((len(states), 2))
     for i, state in enumerate(states):

@@ -63,7 +63,7 @@ class Templates:
     def stride(self) -> int:
         return self._spans[0][0].stride
 
-    @property
+    @cached_property
     def multiple(self) -> int:
         return int(np.lcm.reduce([level.stride for level, _ in self._spans]))
 
@@ -71,23 +71,18 @@ class Templates:
         return self.scene(self.features.extract(pixels))
 
     def scene(self, maps: Sequence[np.ndarray]) -> Scene:
-        rows, columns, _ = maps[0].shape
-        grids = (
-            Grid(types, rows, columns, self.stride, hideable)
-            for types, hideable in zip(self.types, self.hideable, strict=True)
-        )
-        return Scene(tuple(grids), maps)
+        return Scene(_grids(self.types, self.hideable, *maps[0].shape[:2], self.stride), maps)
 
     def scores(self, weights: np.ndarray, scene: Scene) -> list[np.ndarray]:
         templates = weights.reshape(-1, self.length)
         _, rows, columns = scene.states[0].shape
         scores = np.empty((len(templates), rows, columns), np.float32)
-        scores[:] = templates[:, -1, None, None]
         for (level, at), cells in zip(self._spans, scene.features, strict=True):
             _add_scores(
                 scores,
                 cells,
-                np.ascontiguousarray(templates[:, at]),
+                templates,
+                at.start,
                 level.taps,
                 level.dilation,
                 _enlarger(cells.shape[0], rows),
@@ -147,6 +142,14 @@ class Templates:
 
 
 @lru_cache(256)
+def _grids(
+    types: tuple[int, ...], hideable: tuple[bool, ...], rows: int, columns: int, stride: int
+) -> tuple[Grid, ...]:
+    pairs = zip(types, hideable, strict=True)
+    return tuple(Grid(count, rows, columns, stride, hides) for count, hides in pairs)
+
+
+@lru_cache(256)
 def _enlarger(coarse: int, fine: int) -> np.ndarray:
     """The ``(fine, coarse)`` matrix of linear interpolation between grids of one extent."""
     positions = np.clip((np.arange(fine) + 0.5) * coarse / fine - 0.5, 0, coarse - 1)
@@ -158,18 +161,27 @@ def _add_scores(
     scores: np.ndarray,
     feature_map: np.ndarray,
     templates: np.ndarray,
+    offset: int,
     taps: int,
     dilation: int,
     down: np.ndarray,
     across: np.ndarray,
 ) -> None:
+    """Add one level, whose weights start at ``offset``. The first level starts from the bias."""
     count, fine_rows, fine_columns = scores.shape
-    rows, columns, _ = feature_map.shape
+    rows, columns, channels = feature_map.shape
+    weights = np.empty((count, taps * taps * channels), np.float32)
+    for template in range(count):
+        source, target = templates[template, offset:], weights[template]
+        for i in range(len(target)):
+            target[i] = source[i]
+        if offset == 0:
+            scores[template].fill(source[-1])
     same_grid = rows == fine_rows and columns == fine_columns
     own = scores.reshape(count, -1) if same_grid else np.zeros((count, rows * columns), np.float32)
     # Each row of each template meets each row of cells once, and the results are shifted into
     # place: a third of the copying that whole windows would take, and a squarer product.
-    strips, area = templates.reshape(count * taps, -1), rows * columns
+    strips, area = weights.reshape(count * taps, -1), rows * columns
     for start in range(0, area, _BLOCK):
         end = min(start + _BLOCK, area)
         if taps == 1:
@@ -193,8 +205,9 @@ def _add_scores(
             share = down[y, row]
             if share > 0:
                 for template in range(count):
+                    target, source = scores[template, y], widened[template, row]
                     for x in range(fine_columns):
-                        scores[template, y, x] += share * widened[template, row, x]
+                        target[x] += share * source[x]
 
 
 @kernel

@@ -169,7 +169,7 @@ def _places(labels: Labels) -> dict[int, int]:
 
 
 def _in_fold(progress: Progress, fold: str, stage: str, done: float, total: float | None) -> None:
-    progress(f"{fold}: {stage}", done, total)
+    progress(f"{fold}. {stage}", done, total)
 
 
 def _spared(labels: Labels, fold: np.ndarray) -> list[int]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.data.workers import Mapper
 from partwise.inference.semiring import FORBIDDEN
 from partwise.inference.tree import Beliefs
