@@ -10,7 +10,6 @@ import json
 import time
 from copy import deepcopy
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +35,9 @@ class Bench:
     def labels(self, name: str, split: str) -> pw.Labels:
         return pw.read_labels(self.settings.data / name / f"{split}.json").labelled()
 
-    def model(self, name: str) -> pw.Model:
+    def model(self, name: str, first: int | None = None) -> pw.Model:
         """Trained with the defaults, or taken from --models if it is there."""
-        first, folder = self.settings.first, self.settings.models
+        folder = self.settings.models
         kept = folder and folder / f"{name}{first or ''}.partwise"
         if kept and kept.exists():
             return pw.load(kept)
@@ -84,20 +83,19 @@ class Bench:
         return {name: self._on_backgrounds(self.model(name)) for name in self.settings.sets}
 
     def smoothing(self) -> Figures:
-        """Points that move over 30 px from one frame to the next, and those that move back too."""
-        model, video = self.model("openfield"), self.settings.data / "openfield/videos/m3v1mp4.mp4"
+        """With all the labels and with few, since it takes a poor model to make many jumps."""
+        counts = (None, *self.settings.first)
+        return {f"first {n or 'all'}": self._smoothing(self.model("openfield", n)) for n in counts}
+
+    def _smoothing(self, model: pw.Model) -> Figures:
+        """Points that move over 30 px from one frame to the next, and those that move on too."""
+        video = self.settings.data / "openfield/videos/m3v1mp4.mp4"
         figures: Figures = {}
         tracks = {}
         for name, smooth in (("raw", False), ("smooth", True)):
-            began = time.process_time()
-            poses = islice(model.track(video, smooth=smooth), self.settings.frames)
-            xy = tracks[name] = np.array([pose.xy for pose in poses])
+            xy = tracks[name] = np.array([pose.xy for pose in model.track(video, smooth=smooth)])
             far = np.linalg.norm(np.diff(xy, axis=0), axis=2) > JUMP
-            figures[name] = {
-                "jumps": int(far.sum()),
-                "spikes": int((far[1:] & far[:-1]).sum()),
-                "cpu_ms_a_frame": 1000 * (time.process_time() - began) / len(xy),
-            }
+            figures[name] = {"jumps": int(far.sum()), "spikes": int((far[1:] & far[:-1]).sum())}
         moves = np.linalg.norm(tracks["smooth"] - tracks["raw"], axis=2)
         return figures | {
             "median_move": np.median(moves),
@@ -166,8 +164,9 @@ def main() -> None:
     parser.add_argument("measurements", nargs="+", choices=names)
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     parser.add_argument("--models", type=Path, help="keep trained models here, and reuse them")
-    parser.add_argument("--first", type=int, help="train on only so many labels")
-    parser.add_argument("--frames", type=int, help="smooth only so many frames")
+    parser.add_argument(
+        "--first", type=int, nargs="*", default=[20, 10, 5, 3], help="for smoothing"
+    )
     parser.add_argument("--seeds", type=int, default=3, help="for suggest and audit")
     parser.add_argument("--sets", nargs="+", default=["openfield", "mirror_mouse"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[10, 20, 30], help="for suggest")

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -52,3 +53,10 @@ def test_gather_reads_zero_beyond_the_map(step):
     padded = np.pad(cells, ((step, step), (2 * step, 2 * step), (0, 0)))
     expected = [padded[y::step, x::step][:3, :5].ravel() for y in range(3) for x in range(7)]
     assert_allclose(gather(cells, np.arange(21), 3, 5, step), expected)
+
+
+def test_smoothed_cells_add_the_finest_cells_of_a_smaller_picture():
+    grey = np.random.default_rng(3).integers(256, size=(32, 64), dtype=np.uint8)
+    smaller = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    expected = np.dstack([Gradients().extract(grey)[1], Gradients().extract(smaller)[0]])
+    assert_allclose(Gradients(smoothed=True).extract(grey)[1], expected)

@@ -11,7 +11,6 @@ from partwise.data.pose import TOLERANCE, object_size
 from partwise.data.workers import Mapper
 from partwise.features.picture import Picture
 from partwise.model.calibration import PRIOR_WEIGHTS, Calibration, Evidence, logit, sigmoid
-from partwise.model.finding import Finding
 from partwise.model.locator import Locator
 
 #: A picture and the objects labelled in it.
@@ -71,7 +70,7 @@ def _try_image(locator: Locator, rivals: bool, image: Labelled) -> list[Trial]:
     trials = []
     for truth in objects:
         finding = min(taken, key=lambda f: np.nanmean(np.hypot(*(f.xy - truth.xy).T)))
-        passes = _passes(finding)
+        passes = finding.passes
         trials.append(
             Trial(
                 truth,
@@ -84,10 +83,6 @@ def _try_image(locator: Locator, rivals: bool, image: Labelled) -> list[Trial]:
             )
         )
     return trials
-
-
-def _passes(finding: Finding) -> list[Finding]:
-    return [finding] if finding.earlier is None else [*_passes(finding.earlier), finding]
 
 
 def calibrated(

@@ -44,7 +44,7 @@ class Evidence(NamedTuple):
         radius = TOLERANCE * object_size(finding.xy, image_size)
         visible, near, moments = finding.certainty(radius)
         # The search leaves NaN for a point that it does not place.
-        moved = np.fmax(np.hypot(*(finding.xy - finding.first.xy).T), 0) / radius
+        moved = np.fmax(np.hypot(*(finding.xy - finding.passes[0].xy).T), 0) / radius
         spread = np.sqrt(moments[:, 0, 0] + moments[:, 1, 1]) / radius
         cues = np.ones((len(near), 4))
         cues[:, 1], cues[:, 2], cues[:, 3] = logit(near), np.log(spread), np.log1p(moved)

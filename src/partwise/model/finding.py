@@ -1,6 +1,6 @@
 """An object as the passes hand it on: positions and raw certainty, before calibration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -41,9 +41,23 @@ class Finding:
     earlier: "Finding | None" = None
 
     @property
-    def first(self) -> "Finding":
-        """The search's finding, which this one came from."""
-        return self if self.earlier is None else self.earlier.first
+    def passes(self) -> list["Finding"]:
+        """The search's finding, and each refinement of it up to this one."""
+        return [self] if self.earlier is None else [*self.earlier.passes, self]
+
+    def at(self, xy: np.ndarray) -> "Finding":
+        """Another answer from the same inference."""
+        other = replace(self, xy=xy)
+        other.clouds = self.clouds
+        return other
+
+    def peaks_near(self, xy: np.ndarray) -> np.ndarray:
+        """Points on the grid of states, each moved to the mean of the probability around it."""
+        peaks, stride = xy.copy(), self.sight.stride
+        for point, cloud in enumerate(self.clouds):
+            if cloud is not None:
+                peaks[point] = _mean_within(cloud.xy, cloud.shares, xy[point], 1.5 * stride)
+        return peaks
 
     @cached_property
     def clouds(self) -> list[Cloud | None]:
@@ -126,6 +140,18 @@ def _centre(
         if step and moved < stride / 200:
             break
     return centre
+
+
+@brief_kernel
+def _mean_within(
+    xy: np.ndarray, shares: np.ndarray, centre: np.ndarray, radius: float
+) -> tuple[float, float]:
+    x, y, total = 0.0, 0.0, 1e-300
+    for i in range(len(shares)):
+        dx, dy = xy[i, 0] - centre[0], xy[i, 1] - centre[1]
+        if dx * dx + dy * dy < radius * radius:
+            x, y, total = x + shares[i] * dx, y + shares[i] * dy, total + shares[i]
+    return centre[0] + x / total, centre[1] + y / total
 
 
 @brief_kernel

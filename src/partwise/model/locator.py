@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Protocol
 
-import cv2
 import numpy as np
 
 from partwise.data.pose import Pose, object_size
 from partwise.data.skeleton import Skeleton
 from partwise.data.stored import stored
 from partwise.features.picture import Picture
-from partwise.model.alternatives import distinct_poses
+from partwise.model.alternatives import rivals_of
 from partwise.model.calibration import Calibration, Evidence
 from partwise.model.finding import Estimator, Finding, find, mean_over, score_of
 from partwise.model.hints import NO_HINTS, Hints
@@ -20,10 +19,13 @@ from partwise.model.posterior import Posterior
 from partwise.model.pyramid import Pyramid
 from partwise.model.stage import Sight, Stage
 from partwise.model.summary import Summary
+from partwise.model.suppression import SAME_OBJECT, same_object
 
 MOST_OBJECTS = 100
-#: Two poses are one object if their points are typically closer than this share of its size.
-_SAME_OBJECT = 0.15
+#: The search's answer in another view is a rival if that view has this share of the best's odds.
+_LIKELY_VIEW = 0.07
+#: So is the best pose this many object sizes away, if it scores less than this below, per part.
+_ELSEWHERE, _NEXT_OBJECT = 0.5, 2.0
 
 
 class Refiner(Protocol):
@@ -82,26 +84,28 @@ class Sighting:
     def objects(self, count: int | None = None) -> list[Pose]:
         """The ``count`` best separate objects or, with None, all above the learned threshold."""
         threshold = self.locator.calibration.threshold if count is None else None
-        findings = self.findings(MOST_OBJECTS if count is None else count, threshold)
-        if count is None and threshold is None:
-            findings = findings[:1]
-        return [self.pose(finding) for finding in findings]
+        if count is None:
+            count = 1 if threshold is None else MOST_OBJECTS
+        return [self.pose(finding) for finding in self.findings(count, threshold)]
 
-    def alternatives(self, count: int, hints: Hints = NO_HINTS, within: float = 3.0) -> list[Pose]:
-        """Up to ``count`` distinct poses, the best first.
+    def alternatives(self, count: int) -> list[Finding]:
+        """The best finding, then its rivals.
 
-        The search scores the others less than ``within`` below the best, per part. Each differs
-        from those before it in at least one point.
+        Each tree pass that is in doubt gives up to ``count``. Another object may add one.
         """
-        leader = self._leader(self._sights, hints)
-        size = object_size(leader.xy, self.picture.size)
-        findings = [self._refine(leader)]
-        for rival in distinct_poses(leader, count, _SAME_OBJECT * size, within)[1:]:
-            refined = self._refine(rival)
-            gaps = [np.nanmax(np.hypot(*(refined.xy - other.xy).T)) for other in findings]
-            if min(gaps) > _SAME_OBJECT * size / 2:
-                findings.append(refined)
-        return [self.pose(finding) for finding in findings]
+        best = self.finding()
+        passes, radius = best.passes, SAME_OBJECT * object_size(best.xy, self.picture.size)
+        findings = [best]
+        for done, finding in enumerate(passes):
+            if done and finding.sight is passes[done - 1].sight:
+                continue
+            rivals = rivals_of(finding, count, radius)
+            for rival in rivals if done else [*rivals, *self._far_rivals(finding)]:
+                refined = self._refine(rival)
+                gaps = (np.nanmax(np.hypot(*(refined.xy - other.xy).T)) for other in findings)
+                if min(gaps) > radius / 2:
+                    findings.append(refined)
+        return findings
 
     def posterior(self, hints: Hints = NO_HINTS) -> Posterior:
         """The exact posterior of the last tree pass, in the view that it looked at."""
@@ -113,6 +117,7 @@ class Sighting:
     def findings(self, count: int, threshold: float | None = None) -> list[Finding]:
         """Separate objects, best first, until ``count`` or until they fall below ``threshold``."""
         sights, misses = self._sights, 0
+        size, usual = self.picture.size, self.locator.calibration.threshold
         findings: list[Finding] = []
         # The search's order is only roughly the final one, so it goes a little further than asked.
         extra = 2 if self.locator.refiners else 0
@@ -121,28 +126,14 @@ class Sighting:
             if not np.isfinite(leader.score):
                 break
             finding = self._refine(leader)
-            same = [other for other in findings if self._overlap(finding, other)]
+            same = [other for other in findings if same_object(finding, other, size, usual)]
             too_weak = threshold is not None and finding.score < threshold
             if not too_weak and all(finding.score > other.score for other in same):
                 findings = [finding, *(other for other in findings if other not in same)]
             misses += bool(too_weak or same)
-            radius = _SAME_OBJECT * object_size(leader.xy, self.picture.size)
+            radius = SAME_OBJECT * object_size(leader.xy, size)
             sights = [sight.without(leader.xy, max(radius, 1.5 * sight.stride)) for sight in sights]
         return sorted(findings, key=lambda finding: -finding.score)[:count]
-
-    def _overlap(self, one: Finding, other: Finding) -> bool:
-        """Whether half their points coincide, or the smaller lies on the larger in any order."""
-        (_, inner), (size, outer) = sorted(
-            ((object_size(f.xy, self.picture.size), f.xy) for f in (one, other)),
-            key=lambda pair: pair[0],
-        )
-        if np.nanquantile(np.hypot(*(inner - outer).T), 0.5, method="lower") < _SAME_OBJECT * size:
-            return True
-        placed = np.isfinite(outer[:, 0])
-        hull = cv2.convexHull(outer[placed].astype(np.float32))
-        points = [*inner[placed], inner[placed].mean(axis=0)]
-        depths = [cv2.pointPolygonTest(hull, point.tolist(), True) for point in points]
-        return bool(np.quantile(depths, 0.34, method="higher") > -_SAME_OBJECT * size / 2)
 
     def pose(self, finding: Finding) -> Pose:
         """A finding with its calibrated confidence."""
@@ -181,7 +172,23 @@ class Sighting:
             return find(sight, hints, self.locator.estimator)
         beliefs = sight.beliefs(hints, soft=self._soft)
         xy = sight.points(beliefs.decode()[None])[0]
-        return Finding(xy, sight, hints, score_of(beliefs, self.locator.estimator))
+        finding = Finding(xy, sight, hints, score_of(beliefs, self.locator.estimator))
+        if self.locator.estimator == "median" and not self.locator.refiners:
+            finding.xy = finding.peaks_near(xy)
+        return finding
+
+    def _far_rivals(self, leader: Finding) -> list[Finding]:
+        """The search's answers in views that came close to the leader's, and the next object."""
+        least = leader.sight.beliefs(soft=self._soft).total + np.log(_LIKELY_VIEW)
+        rivals = [
+            self._leader([sight], decoded=True)
+            for sight in self._sights
+            if sight is not leader.sight and sight.beliefs(soft=self._soft).total > least
+        ]
+        radius = _ELSEWHERE * object_size(leader.xy, self.picture.size)
+        rest = [sight.without(leader.xy, radius) for sight in self._sights]
+        following = self._leader(rest, decoded=True)
+        return [*rivals, following] if following.score > leader.score - _NEXT_OBJECT else rivals
 
     def _likeliest(self, sights: list[Sight], hints: Hints = NO_HINTS) -> Sight:
         if len(sights) == 1:
@@ -189,6 +196,7 @@ class Sighting:
         return max(sights, key=lambda sight: sight.beliefs(hints, soft=self._soft).total)
 
     def _refine(self, finding: Finding) -> Finding:
-        for refiner in self.locator.refiners:
+        """The finding after all the passes that it has not had."""
+        for refiner in self.locator.refiners[len(finding.passes) - 1 :]:
             finding = refiner.refine(self.picture, finding, self._closer_sights)
         return finding

@@ -58,9 +58,8 @@ class Posterior:
         Each has a part more than 5% of the object's size from its place in all the earlier ones.
         """
         radius = TOLERANCE * object_size(self._finding.xy, self.image_size)
-        poses = distinct_poses(self._finding, count, max(radius, self.stride), np.inf)
-        scores = np.array([pose.score for pose in poses]) * len(self._beliefs.tree)
-        return np.array([pose.xy for pose in poses]), scores - self.log_z
+        poses, scores = distinct_poses(self._finding, count, max(radius, self.stride))
+        return poses, scores - self.log_z
 
     def plot(
         self, ax: "Axes | None" = None, image: np.ndarray | None = None, *, names: bool = True

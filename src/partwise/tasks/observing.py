@@ -14,11 +14,9 @@ from partwise.model.locator import MOST_OBJECTS, Locator, Sighting
 from partwise.tasks.clips import Clip
 from partwise.tasks.shots import Shot
 
-#: How many poses smoothing chooses among for one object, and how many extra for several.
+#: How many poses of one object smoothing asks each pass for, and how many extra of several.
 _ALTERNATIVES = 4
 _SPARE_OBJECTS = 2
-#: Alternatives that score more than this below the best, per part, are not worth refining.
-_WITHIN = 1.5
 #: Smoothing may keep an object that falls this many units of log-odds below the threshold.
 _LEEWAY = 5
 
@@ -98,6 +96,5 @@ def _candidates(sighting: Sighting, question: Question) -> list[Pose]:
         lowest = calibration.threshold - _LEEWAY * calibration.softness
         return [sighting.pose(finding) for finding in sighting.findings(MOST_OBJECTS, lowest)]
     if question.instances in (None, 1):
-        # The alternatives may all be one distractor with a part moved, so add the next object.
-        return sighting.alternatives(_ALTERNATIVES, within=_WITHIN) + sighting.objects(2)
+        return [sighting.pose(finding) for finding in sighting.alternatives(_ALTERNATIVES)]
     return sighting.objects((question.instances or 1) + _SPARE_OBJECTS)
