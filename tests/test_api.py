@@ -1,10 +1,12 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from films import figure_film
 from matplotlib.figure import Figure
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import partwise as pw
 from partwise.media.images import write_image
@@ -122,3 +124,14 @@ def test_poses_and_posteriors_draw_themselves(figure_model, unseen):
     assert posterior._repr_png_().startswith(b"\x89PNG")
     hostile = replace(pose.skeleton, names=("<b>$\\bad$", *pose.skeleton.names[1:]))
     assert "&lt;b&gt;" in replace(pose, skeleton=hostile)._repr_html_()
+
+
+def test_overlapping_calls_give_back_the_callers_blas_threads(figure_model, unseen):
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before = counts()
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(figure_model.locate, [pixels for pixels, _ in unseen] * 3))
+        assert counts() == before

@@ -9,6 +9,7 @@ from partwise.data.labels import Labels
 from partwise.data.pose import Pose
 from partwise.data.progress import Progress, silent
 from partwise.data.skeleton import Skeleton
+from partwise.data.workers import one_blas_thread
 from partwise.evaluation.measures import Evaluation
 from partwise.formats import read_labels
 from partwise.media.images import Picture
@@ -59,18 +60,21 @@ class Model:
     ) -> Pose:
         """The most likely object. If the image has none, every point's confidence is low."""
         hints = Hints.named(self.skeleton, pin, hidden)
-        return self._latest.of(image).best(hints)
+        with one_blas_thread:
+            return self._latest.of(image).best(hints)
 
     def locate_all(self, image: Picture, count: int | None = None) -> list[Pose]:
         """Every object above the learned threshold, perhaps none; or else the ``count`` best."""
-        return self._latest.of(image).objects(count)
+        with one_blas_thread:
+            return self._latest.of(image).objects(count)
 
     def posterior(
         self, image: Picture, *, pin: Pins | None = None, hidden: Collection[str] = ()
     ) -> Posterior:
         """The distribution over one object's poses: marginals, mean, samples, n best, log Z."""
         hints = Hints.named(self.skeleton, pin, hidden)
-        return self._latest.of(image).posterior(hints)
+        with one_blas_thread:
+            return self._latest.of(image).posterior(hints)
 
     def track(self, video: PathLike, *, smooth: bool = False) -> Iterator[Pose]:
         """One pose for each frame of a video, page of a stack or image of a folder, streamed.

@@ -3,9 +3,9 @@
 import hashlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 
 from partwise.data.errors import InputError, missing_extra
 from partwise.data.stored import stored
+from partwise.features.batching import Batcher
 from partwise.features.gradients import STRIDE, Gradients
 from partwise.features.levels import Level
 
@@ -28,6 +29,9 @@ _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.
 #: Attention costs the square of this, so a larger view is seen at a lower resolution.
 _MOST_TOKENS = 2500
 _loading = threading.Lock()
+
+#: From ``(images, height, width, 3)`` standardised pixels to their normalised patch tokens.
+_Network = Callable[[np.ndarray], np.ndarray]
 
 
 def is_installed() -> bool:
@@ -80,13 +84,13 @@ class Dino:
         size = columns * _PATCH, rows * _PATCH
         resized = np.array([cv2.resize(v, size, interpolation=cv2.INTER_CUBIC) for v in views])
         planes = resized.reshape(*resized.shape[:3], -1) / np.float32(255)
-        tokens = _run(network, (planes - _MEAN) / _DEVIATION) * np.float32(self.gain)
+        tokens = network((planes - _MEAN) / _DEVIATION) * np.float32(self.gain)
         return [
             [*self.gradients.extract(view), own.reshape(rows, columns, _WIDTH)]
             for view, own in zip(views, tokens, strict=True)
         ]
 
-    def _network(self) -> tuple[Any, str]:
+    def _network(self) -> tuple[_Network, str]:
         if not is_installed():
             raise missing_extra("deep", f"Using {self.backbone}")
         if (self.backbone, self.revision) != (BACKBONE, REVISION):
@@ -105,7 +109,7 @@ class Dino:
 
 
 @cache
-def _load(folder: str | None) -> tuple[Any, str]:
+def _load(folder: str | None) -> tuple[_Network, str]:
     import torch
     from transformers import Dinov2Model
     from transformers.utils import logging
@@ -130,10 +134,12 @@ def _load(folder: str | None) -> tuple[Any, str]:
         network.layernorm.weight,
     ):
         digest.update(weights.detach().numpy().tobytes())
+    network.layernorm = torch.nn.LayerNorm(_WIDTH, elementwise_affine=False)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     device = "mps" if torch.backends.mps.is_available() else device
-    network.layernorm = torch.nn.LayerNorm(_WIDTH, elementwise_affine=False)
-    return network.eval().to(device), digest.hexdigest()[:16]
+    run = partial(_run, network.eval().to(device))
+    # A CPU's cores are already full with an image each, and gain nothing from a batch.
+    return run if device == "cpu" else Batcher(run), digest.hexdigest()[:16]
 
 
 def _has_bfloat16(device: str) -> bool:
@@ -145,7 +151,6 @@ def _has_bfloat16(device: str) -> bool:
 
 
 def _run(network: Any, images: np.ndarray) -> np.ndarray:
-    """The normalised patch tokens of ``(images, height, width, 3)`` standardised pixels."""
     import torch
 
     if threading.current_thread() is not threading.main_thread():

@@ -12,14 +12,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from functools import cache
 from itertools import islice
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from partwise.data.errors import InputError, missing_extra
-from partwise.data.workers import Item, Result
+from partwise.data.workers import Item, Result, one_blas_thread
 
 _CONNECT_SECONDS = 10
 #: Arrays from this size are sent once and then named by their content.
@@ -100,16 +97,8 @@ def cluster(address: str) -> Iterator[ClusterMapper]:
 
 
 def _run(function: bytes, held: list[bytearray], batch: bytes, more: list[bytearray]) -> list[Any]:
-    _one_blas_thread()
-    return list(map(pickle.loads(function, buffers=held), pickle.loads(batch, buffers=more)))
-
-
-@cache
-def _one_blas_thread() -> None:
-    """As in a local run, so that sums are added in the same order."""
-    import scipy.linalg  # noqa: F401
-
-    threadpool_limits(1, "blas")
+    with one_blas_thread:
+        return list(map(pickle.loads(function, buffers=held), pickle.loads(batch, buffers=more)))
 
 
 def _result(future: Any) -> list[Any]:
