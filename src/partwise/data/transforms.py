@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,5 +76,5 @@ def _move(xy: np.ndarray, a: float, b: float, c: float, d: float, dx: float, dy:
 
 def similarity(zoom: float, angle: float = 0.0, mirror: bool = False) -> np.ndarray:
     """The matrix that flips x if ``mirror``, then turns from x towards y and enlarges."""
-    cos, sin = zoom * np.cos(angle), zoom * np.sin(angle)
+    cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)
     return np.array([[-cos, -sin], [-sin, cos]] if mirror else [[cos, -sin], [sin, cos]])

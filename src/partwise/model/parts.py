@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from partwise.data.compiled import brief_kernel
 from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.inference.semiring import plus
@@ -126,12 +127,9 @@ class PartModel:
             parent = self.tree.parents[child]
             above, below = marks[parent], marks[child]
             if above is not None and below is not None:
-                features[child] = np.outer(above.shares, below.shares).ravel() @ pair.features(
-                    scene.states[parent],
-                    scene.states[child],
-                    np.repeat(above.states, len(below.states)),
-                    np.tile(below.states, len(above.states)),
-                )
+                shares, *states = _every_pair(*above, *below)
+                spaces = scene.states[parent], scene.states[child]
+                features[child] = shares @ pair.features(*spaces, *states)
         return features
 
     def marked_features(self, scene: Scene, marks: Sequence[Mark | None]) -> np.ndarray:
@@ -146,3 +144,24 @@ class PartModel:
         """The features of one state per part."""
         certain = np.ones(1, np.float32)
         return self.marked_features(scene, [Mark(np.array([state]), certain) for state in pose])
+
+
+@brief_kernel
+def _every_pair(
+    states: np.ndarray, shares: np.ndarray, other_states: np.ndarray, other_shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The joint share and the two states of each pairing of two marks."""
+    count = len(states) * len(other_states)
+    joint, firsts, seconds = (
+        np.empty(count, np.float32),
+        np.empty(count, np.int64),
+        np.empty(count, np.int64),
+    )
+    for pair in range(count):
+        i, j = divmod(pair, len(other_states))
+        joint[pair], firsts[pair], seconds[pair] = (
+            shares[i] * other_shares[j],
+            states[i],
+            other_states[j],
+        )
+    return joint, firsts, seconds

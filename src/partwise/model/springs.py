@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from partwise.data.compiled import brief_kernel
 from partwise.data.lazy import cached_property
 from partwise.data.stored import stored
 from partwise.inference.separable import SeparableLink
@@ -96,16 +97,8 @@ class Springs:
     def features(
         self, parent: Grid, child: Grid, parent_states: np.ndarray, child_states: np.ndarray
     ) -> np.ndarray:
-        across, down = self._both_bases(parent, child)
-        s, y, x = np.unravel_index(parent_states, parent.shape)
-        t, v, u = np.unravel_index(child_states, child.shape)
-        pairs = np.arange(len(t))
-        features = np.zeros((len(t), self.size), np.float32)
-        springs = features[:, : -self.odds.size].reshape(len(t), 2, len(self.rest), -1)
-        springs[pairs, 0, t] = across[t, u - x + parent.columns - 1]
-        springs[pairs, 1, t] = down[t, v - y + parent.rows - 1]
-        features[pairs, s * child.types + t - self.odds.size] = 1
-        return features
+        bases = self._both_bases(parent, child)
+        return _pair_features(*bases, parent.shape, child.shape, parent_states, child_states)
 
     def estimate(self, observed: np.ndarray) -> Estimate:
         """The labels' own spring, which ``rest``, ``spread`` and ``odds`` already describe."""
@@ -119,6 +112,30 @@ class Springs:
         weights = np.r_[np.tile([0, 1], self.rest.size), odds]
         lower = np.r_[np.tile([-np.inf, 1e-3], self.rest.size), odds - np.inf]
         return Estimate(weights, weights, lower=lower)
+
+
+@brief_kernel
+def _pair_features(
+    across: np.ndarray,
+    down: np.ndarray,
+    parent_shape: tuple[int, int, int],
+    child_shape: tuple[int, int, int],
+    parent_states: np.ndarray,
+    child_states: np.ndarray,
+) -> np.ndarray:
+    (parent_types, height, width), (types, rows, columns) = parent_shape, child_shape
+    length = across.shape[2]
+    features = np.zeros((len(child_states), types * (2 * length + parent_types)), np.float32)
+    for pair, own in enumerate(features):
+        s, cell = divmod(parent_states[pair], height * width)
+        y, x = divmod(cell, width)
+        t, cell = divmod(child_states[pair], rows * columns)
+        v, u = divmod(cell, columns)
+        for k in range(length):
+            own[t * length + k] = across[t, u - x + width - 1, k]
+            own[(types + t) * length + k] = down[t, v - y + height - 1, k]
+        own[types * (2 * length + s) + t] = 1
+    return features
 
 
 @stored("places")

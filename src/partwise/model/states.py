@@ -87,16 +87,11 @@ class Grid:
 
         None if the point is more than a cell beyond the grid.
         """
-        column, row = ((xy - (self.stride - 1) / 2) / self.stride).tolist()
+        x, y = xy.tolist()
+        column, row = ((at - (self.stride - 1) / 2) / self.stride for at in (x, y))
         if not (-1.5 < column < self.columns + 0.5 and -1.5 < row < self.rows + 0.5):
             return None
-        pairs = [
-            ((kind * self.rows + y) * self.columns + x, down * across)
-            for y, down in _neighbours(row, self.rows)
-            for x, across in _neighbours(column, self.columns)
-        ]
-        states, shares = zip(*pairs, strict=True)
-        return Mark(np.array(states), np.array(shares, np.float32))
+        return Mark(*_corners(column, row, int(kind), self.rows, self.columns))
 
 
 @cache
@@ -113,6 +108,15 @@ def _cell_centres(states: np.ndarray, rows: int, columns: int, stride: int) -> n
     return xy
 
 
-def _neighbours(position: float, length: int) -> list[tuple[int, float]]:
-    cell, beyond = divmod(min(max(position, 0), length - 1), 1)
-    return [(int(cell), 1 - beyond), (int(cell) + 1, beyond)] if beyond else [(int(cell), 1.0)]
+@brief_kernel
+def _corners(
+    column: float, row: float, kind: int, rows: int, columns: int
+) -> tuple[np.ndarray, np.ndarray]:
+    column, row = min(max(column, 0), columns - 1), min(max(row, 0), rows - 1)
+    states, shares, count = np.empty(4, np.int64), np.empty(4, np.float32), 0
+    for y in range(int(row), int(np.ceil(row)) + 1):
+        for x in range(int(column), int(np.ceil(column)) + 1):
+            states[count] = (kind * rows + y) * columns + x
+            shares[count] = (1 - abs(y - row)) * (1 - abs(x - column))
+            count += 1
+    return states[:count], shares[:count]

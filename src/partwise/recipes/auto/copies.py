@@ -27,8 +27,9 @@ class Jitter:
     shift: float = 0.0
 
     def matrix(self, rng: np.random.Generator) -> np.ndarray:
-        angle, size, stretch, shear = np.clip(rng.normal(size=4), -2.2, 2.2)
-        strain = np.eye(2) + self.stretch * np.array([[stretch, shear], [shear, -stretch]])
+        angle, size, stretch, shear = (min(max(z, -2.2), 2.2) for z in rng.normal(size=4).tolist())
+        stretch, shear = self.stretch * stretch, self.stretch * shear
+        strain = np.array([[1 + stretch, shear], [shear, 1 - stretch]])
         return similarity(np.exp(self.size * size), self.angle * angle) @ strain
 
 

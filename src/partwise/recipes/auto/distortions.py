@@ -1,23 +1,40 @@
 """Changes to a view's pixels that leave its labels true."""
 
+import math
+
 import cv2
 import numpy as np
+
+from partwise.data.compiled import brief_kernel
+
+_LEVELS = np.linspace(0, 1, 256)
 
 
 def relit(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The pixels under another exposure and tone curve."""
-    gamma, gain = np.exp(rng.normal(size=2) * [0.2, 0.15])
-    curve = np.minimum(255 * gain * np.linspace(0, 1, 256) ** gamma + 0.5, 255)
+    gamma, gain = math.exp(0.2 * rng.normal()), math.exp(0.15 * rng.normal())
+    curve = np.minimum(255 * gain * _LEVELS**gamma + 0.5, 255)
     return cv2.LUT(pixels, curve.astype(np.uint8))
 
 
 def patch_over(pixels: np.ndarray, largest: float, rng: np.random.Generator) -> None:
     """Cover a few spots with other spots, so that no part can lean on one detail alone."""
-    shape = np.array(pixels.shape[:2])
+    _patch_over(pixels.reshape(len(pixels), -1), pixels.shape[1], float(largest), rng)
+
+
+@brief_kernel
+def _patch_over(lines: np.ndarray, columns: int, largest: float, rng: np.random.Generator) -> None:
+    rows, depth = len(lines), lines.shape[1] // columns
     for _ in range(rng.poisson(4)):
-        height, width = np.minimum(rng.uniform(0.3, 1, 2) * largest + 1, shape / 2).astype(int)
-        (y, x), (v, u) = rng.integers(shape - [height, width], size=(2, 2))
-        pixels[y : y + height, x : x + width] = pixels[v : v + height, u : u + width].copy()
+        height = int(min(rng.uniform(0.3, 1) * largest + 1, rows / 2))
+        width = int(min(rng.uniform(0.3, 1) * largest + 1, columns / 2))
+        y, x = rng.integers(0, rows - height), rng.integers(0, columns - width)
+        v, u = rng.integers(0, rows - height), rng.integers(0, columns - width)
+        patch = lines[v : v + height, u * depth : (u + width) * depth].copy()
+        for row in range(height):
+            target, source = lines[y + row, x * depth :], patch[row]
+            for i in range(len(source)):
+                target[i] = source[i]
 
 
 def clutter(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

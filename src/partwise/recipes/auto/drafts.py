@@ -53,11 +53,20 @@ def trials_of(drafts: Sequence[Draft]) -> list[Trial]:
 
 def misses(drafts: Sequence[Draft], after: int = -1) -> np.ndarray:
     """``(n, 2)``: where a pass left each labelled point, from its label, in object sizes."""
-    offsets = [(trial.path[after] - trial.truth.xy) / trial.size for trial in trials_of(drafts)]
-    labelled = np.concatenate([trial.truth.located for trial in trials_of(drafts)])
-    return np.concatenate(offsets)[labelled]
+    return np.concatenate([_misses(trial, after) for trial in trials_of(drafts)])
 
 
 def error(offsets: np.ndarray) -> float:
     """The measure by which drafts are compared. A point that was not placed counts as lost."""
     return float(np.fmin(np.hypot(*offsets.T), _WORST).mean())
+
+
+def gain(before: Sequence[Draft], after: Sequence[Draft]) -> tuple[float, float]:
+    """The share of the error that a change removes, and its standard error over the objects."""
+    old, new = (np.array([error(_misses(t)) for t in trials_of(some)]) for some in (before, after))
+    shares = (old - new) / old.mean()
+    return shares.mean(), shares.std() / np.sqrt(len(shares) - 1) if len(shares) > 1 else np.inf
+
+
+def _misses(trial: Trial, after: int = -1) -> np.ndarray:
+    return (trial.path[after] - trial.truth.xy)[trial.truth.located] / trial.size

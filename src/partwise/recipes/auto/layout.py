@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.inference.tree import Tree
 from partwise.model.parts import PartModel
 from partwise.model.springs import Places, Springs
@@ -37,11 +38,16 @@ class Layout:
     def types(self, xy: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         """The ``(..., parts)`` types of parts at ``(..., parts, 2)`` view pixels."""
         offsets = xy - xy[..., self.references, :]
+        counts, padded = self._padded_centres
+        nearest = ((offsets[..., None, :] - padded) ** 2).sum(axis=-1).argmin(axis=-1)
+        return np.where(hidden & np.array(self.hideable), counts, nearest)
+
+    @cached_property
+    def _padded_centres(self) -> tuple[np.ndarray, np.ndarray]:
         counts = np.array([len(centres) for centres in self.centres])
         padded = np.full((len(counts), counts.max(), 2), np.inf)
         padded[np.arange(counts.max()) < counts[:, None]] = np.concatenate(self.centres)
-        nearest = ((offsets[..., None, :] - padded) ** 2).sum(axis=-1).argmin(axis=-1)
-        return np.where(hidden & np.array(self.hideable), counts, nearest)
+        return counts, padded
 
 
 def lay_out(

@@ -20,7 +20,7 @@ from partwise.model.locator import Locator
 from partwise.recipes.auto import account
 from partwise.recipes.auto.copies import AlignedViews
 from partwise.recipes.auto.distortions import clutter
-from partwise.recipes.auto.drafts import Draft, error, misses, trials_of
+from partwise.recipes.auto.drafts import Draft, error, gain, misses, trials_of
 from partwise.recipes.auto.passes import Trainer
 from partwise.recipes.auto.plan import (
     SPARE_STEP,
@@ -45,6 +45,9 @@ _CLEARLY = 0.85
 #: The network is worth trying when more than this share of held-out points are wrong.
 _STRUGGLING = 0.15
 _PROBE_COPIES = 80
+#: It makes prediction fifty times slower, so its gain must be this large, and this many standard
+#: errors. The trial has fewer copies and the classic search, and so understates it.
+_LEAST_GAIN, _LEAST_ERRORS = 0.08, 1.3
 _DECOYS = 6
 
 
@@ -65,7 +68,7 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
     struggling = bool(drafts) and np.mean(np.hypot(*misses(drafts).T) > TOLERANCE) > _STRUGGLING
     network_note = None
     if options.features == "auto" and struggling and options.effort >= 0.5 and dino.is_installed():
-        deep_plans, network_note = run.probe_network(drafts[0])
+        deep_plans, network_note = run.probe_network(plans, drafts)
         if deep_plans:
             plans, drafts = deep_plans, run.drafts(deep_plans, folds)
     if plans.deep:
@@ -188,22 +191,24 @@ class _Run:
         train = partial(self.locator, plans, draft=True)
         return [Draft.holding_out(f, train, self.collection, self.trainer.mapper) for f in folds]
 
-    def probe_network(self, draft: Draft) -> tuple[_Plans | None, str]:
-        """Swap a quick deep closer look into a draft. Gives deep plans if it is clearly better."""
-        trainer = self.trainer
+    def probe_network(self, classic: _Plans, drafts: list[Draft]) -> tuple[_Plans | None, str]:
+        """Swap a quick deep closer look into drafts. Gives deep plans if it is clearly better."""
         try:
-            deep = _Plans.make(trainer.survey, trainer.options, deep=True)
+            deep = _Plans.make(self.trainer.survey, self.trainer.options, deep=True)
         except InputError as problem:
             return None, f"DINOv2 was not tried. {problem}"
-        classic = _Plans.make(trainer.survey, trainer.options, deep=False)
         quick = replace(classic, closer=replace(deep.closer, distinct=_PROBE_COPIES))
-        probe = self._looking_closer(draft.locator, quick, draft.subjects, "Trying DINOv2", 0.35)
-        ratio = error(misses([draft.having(probe)])) / error(misses([draft]))
-        note = f"A quick trial of DINOv2 changed the held-out error by {ratio - 1:+.0%}"
-        # The trial has fewer copies and the classic search, so it understates the gain.
-        if ratio < 0.92:
+        tried = np.cumsum([len(draft.held) for draft in drafts])
+        drafts = drafts[: np.searchsorted(tried, _ENOUGH_GROUPS) + 1]
+        probes = [
+            d.having(self._looking_closer(d.locator, quick, d.subjects, "Trying DINOv2", 0.35))
+            for d in drafts
+        ]
+        share, standard_error = gain(drafts, probes)
+        note = f"A quick trial of DINOv2 changed the held-out error by {-share:+.0%}"
+        if share > max(_LEAST_GAIN, _LEAST_ERRORS * standard_error):
             return deep, f"{note}, so it is used."
-        return None, f"{note}, too little for its cost."
+        return None, f"{note}, too little or too uncertain for its cost."
 
     def calibrate(self, locator: Locator, drafts: Sequence[Draft]) -> Locator:
         """Set the confidence, and the threshold for "no object"."""
