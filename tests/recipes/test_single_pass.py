@@ -13,7 +13,7 @@ from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.media.images import read_image
-from partwise.recipes import patches
+from partwise.recipes import patches, single_pass
 from partwise.tasks.anatomy import anatomy
 from partwise.tasks.figures import draw_figures
 from partwise.tasks.portrait import draw_model
@@ -206,3 +206,11 @@ def test_a_portrait_shows_the_labels_shape_and_every_template(recipe, figure_mod
     assert len(rest.lines) >= 2 * (len(body.parts) - 1)
     assert [ax.get_title().split("\n")[0] for ax in templates] == [p.name for p in body.parts]
     assert all(ax.collections[0].get_segments() for ax in templates)
+
+
+def test_images_past_the_memory_budget_are_left_out_and_counted(monkeypatch):
+    monkeypatch.setattr(single_pass, "MEMORY_BUDGET", 4e5)
+    model = pw.train(trios(20, 0), recipe="patches", learner="generative")
+    (note,) = (line for line in model.summary.choices if "memory budget" in line)
+    assert 2 < int(note.split()[1]) < 10
+    assert pw.evaluate(model, trios(3, 1))["mean"] < 3

@@ -33,3 +33,21 @@ class Example:
     right: dict[int, np.ndarray] = field(default_factory=dict)
     #: The marked edges' features, kept by the learner that first needs them.
     pair_features: dict[int, np.ndarray] | None = field(default=None, repr=False)
+
+
+def others_states(
+    scene: Scene, marks: Sequence[Mark | None], own: np.ndarray, others: np.ndarray, reach: float
+) -> dict[int, np.ndarray]:
+    """`Example.excluded`: the states within ``reach`` of other objects and far nearer to them.
+
+    ``own`` is ``(parts, 2)`` and ``others`` is ``(objects, parts, 2)`` view pixels; NaN if unknown.
+    """
+    excluded = {}
+    for part, (states, mark) in enumerate(zip(scene.states, marks, strict=True)):
+        theirs = [xy for xy in others[:, part] if np.isfinite(xy).all()]
+        if theirs:
+            nearest = np.min([states.squared_gaps(xy) for xy in theirs], axis=0)
+            barred = nearest < np.fmin(reach**2, states.squared_gaps(own[part]) / 4)
+            flat = np.flatnonzero(np.broadcast_to(barred, states.shape))
+            excluded[part] = flat if mark is None else flat[~np.isin(flat, mark.states)]
+    return excluded

@@ -48,7 +48,11 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
     names = labels.skeleton.names
     twins = twins_by_name(names) or tuple(range(len(names)))
     design = partial(Limbs, sticks, twins, options)
-    recipe = Recipe(design, _SCHEDULE, _SIZE, uses_colour=True, estimate="mean", leans=True)
+    # A float for each state of each part, in the view and in its mirror image.
+    pixel_bytes = 2 * 4 * len(sticks) * _ANGLES / _STRIDE**2
+    recipe = Recipe(
+        design, _SCHEDULE, _SIZE, pixel_bytes, uses_colour=True, estimate="mean", leans=True
+    )
     return fit_single_pass(
         recipe, labels, options, mapper, progress, lambda some: all(sticks.labelled(some))
     )

@@ -30,6 +30,7 @@ from partwise.recipes.single_pass import Recipe, example, fit_single_pass, offse
 _SIZE = 120.0
 #: Pixels between positions in training. Searches use half of it, at four times the cost.
 _STRIDE = 4
+_PIXEL_BYTES = 2
 _SHRINKAGE = 1.0
 #: A few dozen images cannot fix 484 weights a part, so jittered copies bring them up to this many.
 _VIEWS = 300
@@ -41,7 +42,9 @@ _REACH = 6.0
 def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) -> Locator:
     design = partial(Patches, labels.skeleton.names, options)
     # Broad patches also match a little way off an object; a higher threshold rejects such echoes.
-    recipe = Recipe(design, _SCHEDULE, _SIZE, uses_colour=False, for_search=_finer, caution=0.5)
+    recipe = Recipe(
+        design, _SCHEDULE, _SIZE, _PIXEL_BYTES, uses_colour=False, for_search=_finer, caution=0.5
+    )
     return fit_single_pass(recipe, labels, options, mapper, progress)
 
 

@@ -51,6 +51,8 @@ _MANY = 150
 #: Truncated costs stop growing at this many of the labels' typical displacements.
 _CAP = 5.0
 _RBF_CHANNELS, _RBF_WIDTH = 96, 400.0
+#: The measured peak of training, for each pixel of its views.
+_PIXEL_BYTES = 130
 _LEVEL_STEP = 0.22
 _TURN = 2 * np.pi / TURNS
 
@@ -61,10 +63,22 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
     if options.skin_masks is not None:
         skin = skin_from_masks(labels, options.skin_masks, np.random.default_rng(options.seed))
     design = partial(Body, sticks, labels.skeleton.names, skin, options)
-    recipe = Recipe(design, SCHEDULE, _LARGEST, uses_colour=True)
+    size = _object_size(sticks, [one for image in labels for one in image.objects])
+    pixel_bytes = (
+        _PIXEL_BYTES * (2 if options.mirror else 1) * (2 if options.kernel == "rbf" else 1)
+    )
+    recipe = Recipe(design, SCHEDULE, size, pixel_bytes, uses_colour=True)
     return fit_single_pass(
         recipe, labels, options, mapper, progress, lambda some: bool(sticks.labelled(some).all())
     )
+
+
+def _object_size(sticks: Sticks, objects: Sequence[Instance]) -> float:
+    """The view pixels across an object at which its median part has the standard length."""
+    xy = np.array([one.xy for one in objects])
+    lengths = sticks.lengths(xy)
+    sizes = np.array([object_size(one, (1, 1)) for one in xy])
+    return min(_LENGTH / float(np.median((lengths / sizes[:, None])[lengths > 0])), _LARGEST)
 
 
 def _thinned(pyramid: Pyramid) -> Pyramid:
@@ -90,7 +104,7 @@ class Body:
         self._sticks, self._options = sticks, options
         self._rng = np.random.default_rng(options.seed)
         objects = [one for _, some in images for one in some]
-        self.shots = take_shots(images, np.array(sticks.ends), self._size(objects), 2)
+        self.shots = take_shots(images, np.array(sticks.ends), _object_size(sticks, objects), 2)
         self.shots = replace(self.shots, pyramid=_thinned(self.shots.pyramid))
         self.choices = [f"Objects are seen {self.shots.size:.0f} pixels across."]
         located = np.array([one.located for one in objects])
@@ -108,12 +122,6 @@ class Body:
         self._seen = np.where(self._hidden[..., None, None], np.nan, self._segments)
         self.appearance = self._appearance(skin)
         self._proposer = np.zeros(0, np.float32)
-
-    def _size(self, objects: Sequence[Instance]) -> float:
-        xy = np.array([one.xy for one in objects])
-        lengths = self._sticks.lengths(xy)
-        sizes = np.array([object_size(one, (1, 1)) for one in xy])
-        return min(_LENGTH / float(np.median((lengths / sizes[:, None])[lengths > 0])), _LARGEST)
 
     def _add_mirror_images(self, twins: list[int]) -> None:
         shots = self.shots.all

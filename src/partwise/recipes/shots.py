@@ -15,7 +15,7 @@ from partwise.model.pyramid import Pyramid
 #: Small objects are enlarged at most this much, which bounds the cost of searching an image.
 _MOST_ZOOM = 2.0
 #: A training view shows the whole image, up to this many times the object's size across.
-_WIDEST = 3.0
+WIDEST = 3.0
 _JITTER, _TURN = 0.1, 0.08
 _LEVEL_STEP, _MOST_LEVELS = 0.15, 9
 
@@ -98,7 +98,7 @@ def take_shots(images: Sequence[Labelled], rulers: np.ndarray, size: float, mult
     size = min(size, _MOST_ZOOM * float(np.median(sizes)))
     shots = []
     for (picture, objects, one), zoom in zip(found, size / sizes, strict=True):
-        view = _view(picture.size, one.xy[one.located], zoom, _WIDEST * size, multiple)
+        view = _view(picture.size, one.xy[one.located], zoom, WIDEST * size, multiple)
         others = np.array([o.xy for o in objects if o is not one]).reshape(-1, *one.xy.shape)
         shots.append(Shot(picture, view, view.from_image(one.xy), view.from_image(others)))
     return Shots(shots, size, _pyramid(size / sizes, sides))

@@ -18,10 +18,10 @@ from partwise.evaluation.splits import groups, hold_out, thumbnail
 from partwise.features.picture import Picture
 from partwise.inference.tree import Tree
 from partwise.learning.conditional import mean_loss
-from partwise.learning.examples import Example
+from partwise.learning.examples import Example, others_states
 from partwise.learning.levels import conditional_lean, generative_lean
 from partwise.learning.structure import given_tree, most_rigid_tree, star
-from partwise.media.images import read_image, read_images
+from partwise.media.images import read_image
 from partwise.model.locator import Locator
 from partwise.model.parts import PartModel
 from partwise.model.stage import Stage
@@ -30,8 +30,11 @@ from partwise.model.terms import Scene
 from partwise.recipes.learners import Learned, Schedule, learn
 from partwise.recipes.margin import background_files, background_pixels
 from partwise.recipes.options import Options, PointEstimate
-from partwise.recipes.shots import Shot, Shots
+from partwise.recipes.reading import budget_note, read_within
+from partwise.recipes.shots import WIDEST, Shot, Shots
 
+#: Bytes of pictures and features. Past it, images are left out.
+MEMORY_BUDGET = 4e9
 #: Another object's parts are neither right nor wrong within this share of an object's size.
 _CLEARANCE = 0.15
 _LEANING_IMAGES = 50
@@ -66,6 +69,8 @@ class Recipe(NamedTuple):
 
     Attributes
     ----------
+    pixel_bytes
+        The memory that training takes for each pixel of an object's view.
     estimate
         How points are read if the user does not say.
     leans
@@ -79,6 +84,7 @@ class Recipe(NamedTuple):
     design: Callable[[Sequence[Labelled]], Design]
     schedule: Schedule
     size: float
+    pixel_bytes: float
     uses_colour: bool
     estimate: PointEstimate = "best"
     leans: bool = False
@@ -99,7 +105,8 @@ def fit_single_pass(
     ``teaches`` says whether the images that are left show every part.
     """
     negatives = list(enumerate(background_files(options.negatives)))
-    colour, images = _load(recipe, labels, progress)
+    colour, kept = _load(recipe, labels, progress)
+    notes, labels, images = budget_note(len(kept), labels), labels.subset(kept), list(kept.values())
 
     def train(some: Sequence[Labelled], title: str) -> Locator:
         design = recipe.design(some)
@@ -118,7 +125,7 @@ def fit_single_pass(
             replace(stage, model=recipe.for_search(learned.model)),
             design.shots.pyramid,
             estimator=options.estimate or recipe.estimate,
-            summary=learned.summary([*design.choices, choice]),
+            summary=learned.summary([*design.choices, choice, *notes]),
         )
         return _leaning(locator, design.shots, mapper) if recipe.leans else locator
 
@@ -133,19 +140,20 @@ def fit_single_pass(
     return calibrated(locator, trials, len(held), options.missing == "hidden", recipe.caution)
 
 
-def _load(recipe: Recipe, labels: Labels, progress: Progress) -> tuple[bool, list[Labelled]]:
-    """Whether the model will see colour, and the pictures, kept only as sharp as it needs."""
+def _load(recipe: Recipe, labels: Labels, progress: Progress) -> tuple[bool, dict[int, Labelled]]:
+    """Whether the model will see colour, and the pictures that fit, only as sharp as it needs."""
     sources = [image.source for image in labels]
     few = sources[:: len(sources) // 5 + 1] if recipe.uses_colour else []
     colour = any(read_image(source).ndim == 3 for source in few)
-    images: list[Labelled] = []
-    for image, pixels in zip(labels, read_images(sources, colour=colour), strict=True):
-        picture = Picture(pixels)
-        smallest = min(object_size(one.xy, picture.size) for one in image.objects)
-        picture.forget_detail(3 * recipe.size / smallest)
-        images.append((picture, image.objects))
-        progress("Reading images", len(images), len(labels))
-    return colour, images
+
+    def keep(index: int, picture: Picture) -> tuple[Labelled, float]:
+        objects = labels.images[index].objects
+        zooms = np.array([recipe.size / object_size(one.xy, picture.size) for one in objects])
+        picture.forget_detail(3 * zooms.max())
+        views = np.minimum(np.outer(zooms, picture.size), WIDEST * recipe.size).prod(axis=1)
+        return (picture, objects), picture.nbytes + recipe.pixel_bytes * views.sum()
+
+    return colour, dict(sorted(read_within(MEMORY_BUDGET, labels, colour, keep, progress).items()))
 
 
 def _leaning(locator: Locator, shots: Shots, mapper: Mapper) -> Locator:
@@ -212,17 +220,10 @@ def example(
     scene: Scene, marks: Sequence[Mark | None], shot: Shot, anchors: Sequence[int], size: float
 ) -> Example:
     """An example that bars each part from the other objects' points of index ``anchors``."""
-    excluded = {}
-    for part, (states, point) in enumerate(zip(scene.states, anchors, strict=True)):
-        theirs = [xy for xy in shot.others[:, point] if np.isfinite(xy).all()]
-        if theirs:
-            nearest = np.min([states.squared_gaps(xy) for xy in theirs], axis=0)
-            barred = nearest < np.fmin(
-                (_CLEARANCE * size) ** 2, states.squared_gaps(shot.xy[point]) / 4
-            )
-            mark = marks[part]
-            flat = np.flatnonzero(np.broadcast_to(barred, states.shape))
-            excluded[part] = flat if mark is None else np.setdiff1d(flat, mark.states)
+    anchors = list(anchors)
+    excluded = others_states(
+        scene, marks, shot.xy[anchors], shot.others[:, anchors], _CLEARANCE * size
+    )
     return Example(scene, marks, excluded=excluded)
 
 

@@ -19,10 +19,10 @@ from partwise.evaluation.splits import duplicate_pairs, folds, thumbnail
 from partwise.features.picture import Picture
 from partwise.formats.jobs import listing
 from partwise.media.images import read_images
+from partwise.media.shots import Shot, still_shots
 from partwise.recipes.options import Options
 from partwise.recipes.training import fit
 from partwise.tasks.scoring import evaluate
-from partwise.tasks.shots import Shot, still_shots
 
 log = logging.getLogger(__name__)
 

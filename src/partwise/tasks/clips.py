@@ -13,9 +13,9 @@ from partwise.formats import is_label_file, read_labels
 from partwise.formats.jobs import first_of
 from partwise.media.folders import find_media, is_video
 from partwise.media.images import page_count
+from partwise.media.shots import Shot, still_shots, video_shots
 from partwise.media.video import Video
 from partwise.tasks.guarding import file_identity
-from partwise.tasks.shots import Shot, still_shots, video_shots
 
 PathLike = str | os.PathLike[str]
 

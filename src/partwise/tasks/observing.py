@@ -10,9 +10,9 @@ from partwise.data.errors import InputError
 from partwise.data.pose import Pose
 from partwise.data.workers import Mapper
 from partwise.evaluation.splits import thumbnail
+from partwise.media.shots import Shot
 from partwise.model.locator import MOST_OBJECTS, Locator, Sighting
 from partwise.tasks.clips import Clip
-from partwise.tasks.shots import Shot
 
 #: How many poses of one object smoothing asks each pass for, and how many extra of several.
 _ALTERNATIVES = 4

@@ -12,10 +12,10 @@ from partwise.data.palette import colour
 from partwise.data.pose import Pose
 from partwise.data.workers import Mapper
 from partwise.media.images import write_image
+from partwise.media.shots import Shot
 from partwise.media.video import Video, VideoWriter
 from partwise.tasks.clips import Clip
 from partwise.tasks.observing import Observation
-from partwise.tasks.shots import Shot
 
 #: Points less sure than this are drawn hollow, and without their edges.
 _SURE = 0.5

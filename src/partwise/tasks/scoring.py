@@ -11,8 +11,8 @@ from partwise.data.workers import threads
 from partwise.evaluation.measures import Evaluation, Match, match_objects
 from partwise.formats.jobs import listing
 from partwise.media.images import require_labelled_sizes
+from partwise.media.shots import Shot, still_shots
 from partwise.model.locator import Locator
-from partwise.tasks.shots import Shot, still_shots
 
 log = logging.getLogger(__name__)
 

@@ -24,9 +24,9 @@ from partwise.formats.detection import detect
 from partwise.formats.jobs import first_of
 from partwise.formats.placing import copied
 from partwise.formats.registry import FORMATS
+from partwise.media.shots import Shot
 from partwise.model.locator import Locator
 from partwise.tasks.clips import Clip, clips_of, picture_key
-from partwise.tasks.shots import Shot
 
 log = logging.getLogger(__name__)
 

@@ -10,6 +10,7 @@ from partwise.model.polish import Polish
 from partwise.model.templates import Templates
 from partwise.recipes.auto.subjects import Collection
 from partwise.recipes.auto.survey import Survey
+from partwise.recipes.reading import budget_note
 
 _NAMED = 4
 
@@ -45,9 +46,7 @@ def choices(
     assert isinstance(templates, Templates)
     if any(templates.hideable):
         lines.append(f"May be hidden: {_some(locator, np.flatnonzero(templates.hideable))}.")
-    if len(collection.labels) < len(labels):
-        lines.append(f"Only {len(collection.labels)} of the images fit in the memory budget.")
-    return tuple(lines)
+    return (*lines, *budget_note(len(collection.labels), labels))
 
 
 def advice(locator: Locator, labels: Labels, needs_network: bool) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from partwise.data.progress import Progress
 from partwise.data.workers import Mapper
 from partwise.features.dino import Dino
-from partwise.learning.examples import Example
+from partwise.learning.examples import Example, others_states
 from partwise.learning.generative import estimate
 from partwise.learning.stochastic import fit_stochastic
 from partwise.learning.structure import given_tree, most_rigid_tree, offset_costs
@@ -45,17 +45,13 @@ class Examples:
         points = copy.order[self.layout.points]
         xy, hidden = copy.xy[self.layout.points], subject.hidden[points]
         types = self.layout.types(xy, hidden)
-        marks, excluded = [], {}
+        marks = []
         for part, grid in enumerate(scene.states):
             assert isinstance(grid, Grid)
             located = subject.located[points[part]]
             marks.append(grid.around(xy[part], types[part]) if located else None)
-            if len(subject.others):
-                theirs = copy.view.from_image(subject.others[:, points[part]])
-                nearest = np.min([grid.squared_gaps(other) for other in theirs], axis=0)
-                own = grid.squared_gaps(xy[part])
-                barred = nearest < np.minimum((CLEARANCE * self.copies.views.zoom) ** 2, own / 4)
-                excluded[part] = np.flatnonzero(np.broadcast_to(barred, grid.shape))
+        theirs = copy.view.from_image(subject.others[:, points])
+        excluded = others_states(scene, marks, xy, theirs, CLEARANCE * self.copies.views.zoom)
         return Example(scene, marks, frozenset(np.flatnonzero(hidden).tolist()), excluded)
 
 

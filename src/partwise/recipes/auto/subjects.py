@@ -1,12 +1,12 @@
 """The labelled objects with their pixels, loaded within a memory budget."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
 
-from partwise.data.labels import Instance, LabelledImage, Labels
+from partwise.data.labels import Instance, Labels
 from partwise.data.progress import Progress
 from partwise.evaluation.calibrate import Labelled
 from partwise.evaluation.splits import thumbnail
@@ -14,9 +14,14 @@ from partwise.features.picture import Picture
 from partwise.media.images import read_images
 from partwise.model.frame import Placement
 from partwise.recipes.auto.survey import Survey
+from partwise.recipes.reading import read_pictures, read_within, reading_order
 
 #: Bytes of pixels held for training. Past it, detail goes first and then images.
 PIXEL_BUDGET = 600e6
+#: Bytes more for held-out images, which are tried many times. Past it they are read again.
+_WHOLE_BUDGET = 150e6
+#: A pass may take an object for this many times smaller than it is, and so look closer.
+_SIZE_ERROR = 1.5
 #: Beyond this spread between its channels, in grey levels, a pixel has colour.
 _TINT = 12
 
@@ -63,12 +68,22 @@ class Collection:
     subjects: list[Subject]
     thumbnails: list[np.ndarray]
     sharpest: float
+    _whole: dict[int, Picture] = field(default_factory=dict, repr=False)
 
     def whole(self, indices: Sequence[int]) -> Iterator[Labelled]:
         """Some of the images again, with nothing cut away, as prediction will meet them."""
-        images = [self.labels.images[index] for index in indices]
-        pixels = read_images((image.source for image in images), colour=self.colour)
-        return ((Picture(one), image.objects) for one, image in zip(pixels, images, strict=True))
+        unread = [index for index in indices if index not in self._whole]
+        fresh = read_pictures(self.labels, unread, self.colour, self._uncut)
+        for index in indices:
+            picture = self._whole.get(index) or next(fresh)
+            if sum(kept.nbytes for kept in (picture, *self._whole.values())) < _WHOLE_BUDGET:
+                self._whole[index] = picture
+            yield picture, self.labels.images[index].objects
+
+    def _uncut(self, index: int, picture: Picture) -> Picture:
+        smallest = min(s.placement.size for s in self.subjects if s.image == index)
+        picture.forget_detail(_SIZE_ERROR * self.sharpest / smallest)
+        return picture
 
 
 def has_colour(labels: Labels) -> bool:
@@ -96,37 +111,26 @@ def collect(
     placed = iter(enumerate(zip(survey.placements, survey.shapes, strict=True)))
     by_image = [list(islice(placed, len(image.objects))) for image in labels]
 
-    subjects: list[Subject] = []
-    used: list[LabelledImage] = []
-    thumbnails, spent = [], 0
-    order = _reading_order(len(labels))
-    sources = (labels.images[index].source for index in order)
-    for index, pixels in zip(order, read_images(sources, colour=colour), strict=True):
-        image, picture = labels.images[index], Picture(pixels)
-        own = [
-            _subject(number, len(used), picture, survey, *place, instance, missing_is_hidden)
-            for (number, place), instance in zip(by_image[index], image.objects, strict=True)
-        ]
-        everyone = np.array([subject.xy for subject in own])
-        subjects += [replace(s, others=np.delete(everyone, i, 0)) for i, s in enumerate(own)]
-        used.append(image)
-        thumbnails.append(thumbnail(picture))
+    places = {index: place for place, index in enumerate(reading_order(len(labels)))}
 
+    def keep(index: int, picture: Picture) -> tuple[tuple[list[Subject], np.ndarray], float]:
+        objects = zip(by_image[index], labels.images[index].objects, strict=True)
+        own = [
+            _subject(number, places[index], picture, survey, *place, instance, missing_is_hidden)
+            for (number, place), instance in objects
+        ]
+        everyone, small = np.array([subject.xy for subject in own]), thumbnail(picture)
         sizes = [subject.placement.size for subject in own]
         margin = max(sizes) * (0.5 + np.ptp(survey.shapes, axis=0).max() / 2)
         box = np.array([everyone.min(axis=(0, 1)) - margin, everyone.max(axis=(0, 1)) + margin])
         picture.forget_detail(1.3 * wide / min(sizes), box, sharpest / min(sizes))
-        spent += picture.nbytes
-        progress("Reading images", len(used), len(labels))
-        if spent > PIXEL_BUDGET:
-            break
-    return Collection(replace(labels, images=used), colour, subjects, thumbnails, sharpest)
+        own = [replace(s, others=np.delete(everyone, i, 0)) for i, s in enumerate(own)]
+        return (own, small), picture.nbytes
 
-
-def _reading_order(count: int) -> list[int]:
-    """Interleaved sweeps, so that stopping early still leaves images from the whole file."""
-    sweeps = min(count // 100 + 1, 8)
-    return [index for start in range(sweeps) for index in range(start, count, sweeps)]
+    kept = read_within(PIXEL_BUDGET, labels, colour, keep, progress)
+    subjects = [subject for own, _ in kept.values() for subject in own]
+    thumbnails = [small for _, small in kept.values()]
+    return Collection(labels.subset(kept), colour, subjects, thumbnails, sharpest)
 
 
 def _subject(
