@@ -37,12 +37,25 @@ _WHITE_IS_ZERO = 0
 _SEPARATE_PLANES = 2
 _JPEG_END = b"\xff\xd9"
 _JPEG_BLOCK_ROWS = 16
+_BAND_PIXELS = 200_000
 
 
 def turn(pixels: np.ndarray, transpose: bool, flip_rows: bool, flip_columns: bool) -> np.ndarray:
     """A view of stored pixels the way up they are displayed."""
     upright = pixels.swapaxes(0, 1) if transpose else pixels
     return upright[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1]
+
+
+def _array(image: Image.Image) -> np.ndarray:
+    """A writable copy. Pillow would make two more of the whole on the way, so it goes by bands."""
+    width, height = image.size
+    step = _BAND_PIXELS // width + 1
+    for top in range(0, height, step):
+        band = np.asarray(image.crop((0, top, width, min(top + step, height))))
+        if not top:
+            pixels = np.empty((height, *band.shape[1:]), band.dtype)
+        pixels[top : top + step] = band
+    return pixels
 
 
 class StillFile:
@@ -104,7 +117,7 @@ class StillFile:
                 image = image.convert("RGBA" if image.has_transparency_data else "RGB")
             # Pillow inverts a negative, such as a radiograph, only if it has 8 bits.
             negative = deep and tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
-            pixels = np.asarray(image)
+            pixels = _array(image)
             return turn(
                 ~standard_pixels(pixels, False, self._name) if negative else pixels, *orientation
             )
