@@ -3,11 +3,27 @@
 import os
 import subprocess
 import sys
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# A child's peak memory starts from its parent's, so a small process stands between.
+_LAUNCHER = """
+import os, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - began} {usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}")
+sys.exit(bool(status))
+"""
+_TIMED = """
+import time, partwise as pw
+from partwise import api
+{setup}
+began = time.perf_counter(), time.process_time()
+{statement}
+print(time.perf_counter() - began[0], time.process_time() - began[1])
+"""
 
 
 @dataclass(frozen=True)
@@ -18,21 +34,23 @@ class Cost:
     output: str
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.cpu_seconds:.1f} CPU-s, {self.megabytes:.0f} MB"
+        return f"{self.seconds:.3g} s, {self.cpu_seconds:.3g} CPU-s, {self.megabytes:,.0f} MB"
 
 
 def run(*command: object, **environment: str) -> Cost:
-    began = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | environment
-    )
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    seconds = time.perf_counter() - began
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+    launched = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    printed = subprocess.check_output(launched, text=True, env=os.environ | environment)
+    output, _, costs = printed.rstrip().rpartition("\n")
+    seconds, cpu_seconds, kilobytes = map(float, costs.split())
+    return Cost(seconds, cpu_seconds, kilobytes / 1024, output)
 
 
 def partwise(*arguments: object, **environment: str) -> Cost:
     return run(sys.executable, "-m", "partwise", *arguments, **environment)
+
+
+def python(statement: str, setup: str = "") -> Cost:
+    """The time of a statement, with partwise imported as ``pw``, and its process's peak memory."""
+    cost = run(sys.executable, "-c", _TIMED.format(setup=setup, statement=statement))
+    seconds, cpu_seconds = map(float, cost.output.split()[-2:])
+    return replace(cost, seconds=seconds, cpu_seconds=cpu_seconds)

@@ -2,39 +2,54 @@
 
     python benchmarks/speed.py [SECTION...] [--dlib PYTHON] [--sleap PYTHON]
 
-Sections: start, video, commands, large, kernels. The peers' interpreters are separate
-environments with `dlib av pillow numpy` and with `sleap-nn`.
+Sections: start, video, commands, recipes, large, cluster, kernels. The peers' interpreters are
+separate environments with `dlib av pillow numpy` and with `sleap-nn`.
+
+A command's time is the whole process. Python's is the call alone, in a new process that has
+imported partwise and loaded any model. Ratios are of the command unless they say otherwise.
 """
 
 import argparse
 import json
-import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import cv2
 import numpy as np
-from running import DATA, Cost, partwise, run
+from large_inputs import along_sticks, enlarged, in_full_hd, linked, looped
+from running import DATA, Cost, partwise, python, run
 from threadpoolctl import threadpool_limits
 
 import partwise as pw
-from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
-from partwise.data.skeleton import Skeleton
 from partwise.data.transforms import View
+from partwise.features import dino
 from partwise.features.picture import Picture
-from partwise.media.images import read_image, write_image
-from partwise.media.video import Video, VideoWriter
+from partwise.media.folders import find_media
+from partwise.media.images import read_image
 from partwise.tasks.figures import draw_figures, write_figures
 
 HERE = Path(__file__).parent
 
 
-def report(work: str, result: object, ratio: str = "") -> None:
-    print(f"| {work} | {result} | {ratio} |", flush=True)
+class Both(NamedTuple):
+    """One job's costs, and the file that the command wrote."""
+
+    command: Cost
+    python: Cost
+    out: Path
+
+
+def report(work: str, command: object = "", library: object = "", ratio: str = "") -> None:
+    print(f"| {work} | {command} | {library} | {ratio} |", flush=True)
+
+
+def compare(work: str, job: Both, ratio: str = "") -> None:
+    report(work, job.command, job.python, ratio)
 
 
 def seconds(job: Callable[[], object], repeats: int = 1) -> float:
@@ -47,9 +62,27 @@ def seconds(job: Callable[[], object], repeats: int = 1) -> float:
     return float(np.median(times))
 
 
-def growth(large: Cost, small: Cost, factor: str) -> str:
-    memory = large.megabytes / small.megabytes
-    return f"{large.seconds / small.seconds:.1f}x the time, {memory:.1f}x the memory for {factor}"
+def growth(large: Both, small: Both, what: str) -> str:
+    """From Python, where starting up does not hide it."""
+    slower = large.python.seconds / small.python.seconds
+    larger = large.python.megabytes / small.python.megabytes
+    return f"{slower:.1f}x the time and {larger:.1f}x the memory for {what}"
+
+
+def decode(video: Path, rgb: bool = True) -> int:
+    """Decode with PyAV's defaults, and count the frames."""
+    with av.open(video) as container:
+        frames = container.decode(video=0)
+        return sum(not rgb or frame.to_ndarray(format="rgb24").size > 0 for frame in frames)
+
+
+def against_reading(job: Both, folder: Path) -> str:
+    reading = seconds(lambda: sum(read_image(path).size for path in find_media(folder)))
+    return f"{job.command.seconds / reading:.1f}x reading them"
+
+
+def against_decoding(job: Both, video: Path) -> str:
+    return f"{job.command.seconds / seconds(partial(decode, video)):.1f}x decoding to RGB"
 
 
 class Bench:
@@ -59,129 +92,201 @@ class Bench:
         self.film = settings.data / "openfield" / "videos" / "m3v1mp4.mp4"
         self.image = pw.read_labels(self.labels).images[0].source.path
 
+    def new(self, name: str) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch), name)
+
+    def train(self, labels: Path | pw.Labels, **options: str) -> Both:
+        if isinstance(labels, pw.Labels):
+            pw.write_labels(labels, labels := self.new("labels.json"))
+        flags, out = (
+            [f"--{name}={value}" for name, value in options.items()],
+            self.new("m.partwise"),
+        )
+        command = partwise("train", labels, "-o", out, "--json", *flags)
+        return Both(command, python(f"pw.train({str(labels)!r}, **{options})"), out)
+
+    def using(self, model: Path, statement: str) -> Cost:
+        return python(statement, f"model = pw.load({str(model)!r})")
+
+    def predict(self, model: Path, source: Path, *flags: object, options: str = "") -> Both:
+        out, call = self.new("out.csv"), f"{str(source)!r}, {str(self.new('out.csv'))!r}, {options}"
+        command = partwise("predict", model, source, "-o", out, *flags)
+        return Both(command, self.using(model, f"model.predict({call})"), out)
+
     @cached_property
-    def trained(self) -> Cost:
-        return partwise("train", self.labels, "-o", self.scratch / "mouse.partwise", "--json")
+    def mouse(self) -> Both:
+        # A first run would also time the compiler.
+        partwise("train", self.labels, "-o", self.new("m.partwise"), "--effort", 0.05, "--json")
+        return self.train(self.labels)
 
-    @property
-    def model(self) -> Path:
-        assert self.trained
-        return self.scratch / "mouse.partwise"
-
-    def predict(self, model: Path, source: Path, *options: object, **environment: str) -> Cost:
-        out = Path(tempfile.mkdtemp(dir=self.scratch), "out.csv")
-        return partwise("predict", model, source, "-o", out, *options, **environment)
+    @cached_property
+    def tracked(self) -> Both:
+        runs = (self.predict(self.mouse.out, self.film) for _ in range(3))
+        return sorted(runs, key=lambda job: job.command.seconds)[1]
 
     def start(self) -> None:
-        report("`--help`", f"{seconds(lambda: partwise('--help'), 5):.2f} s")
-        warm = min(
-            (self.predict(self.model, self.image) for _ in range(3)), key=lambda c: c.seconds
-        )
-        report("`predict`, one image", warm)
-        cold = self.predict(self.model, self.image, NUMBA_CACHE_DIR=str(self.scratch / "cold"))
-        report("The same, first run ever", cold, f"{cold.seconds - warm.seconds:.0f} s more")
-        model, pixels = pw.load(self.model), read_image(self.image)
+        report("`--help`", f"{np.median([partwise('--help').seconds for _ in range(5)]):.2f} s")
+        runs = (self.predict(self.mouse.out, self.image) for _ in range(3))
+        warm = sorted(runs, key=lambda job: job.command.seconds)[1]
+        compare("`predict`, one image", warm)
+        for work, usual, arguments in (
+            ("The same", warm, ("predict", self.mouse.out, self.image, "-o", self.new("o.csv"))),
+            ("`train`", self.mouse, ("train", self.labels, "-o", self.new("m.partwise"))),
+        ):
+            cold = partwise(*arguments, NUMBA_CACHE_DIR=str(self.new("cache")))
+            extra = cold.seconds - usual.command.seconds
+            report(f"{work}, first run ever", cold, "", f"{extra:.0f} s more, to compile")
+        model, pixels = pw.load(self.mouse.out), read_image(self.image)
         pin = {"snout": model.locate(pixels)["snout"] + 3}
         fresh = iter([np.roll(pixels, shift, 0) for shift in range(1, 21)])
-        again = seconds(lambda: model.locate(pixels, pin=pin), 20)
-        report("`locate`", f"{1e3 * seconds(lambda: model.locate(next(fresh)), 20):.1f} ms")
-        report("`locate` again, with a pin", f"{1e3 * again:.1f} ms")
+        for work, job in (
+            ("`locate` again, with a pin", lambda: model.locate(pixels, pin=pin)),
+            ("`posterior` again, with 100 samples", lambda: model.posterior(pixels).sample(100)),
+            ("`locate` on a new frame", lambda: model.locate(next(fresh))),
+        ):
+            report(work, "", f"{1e3 * seconds(job, 20):.1f} ms")
 
     def video(self) -> None:
-        def decode() -> int:
-            with av.open(self.film) as container:
-                return sum(f.to_ndarray(format="rgb24").size > 0 for f in container.decode(video=0))
+        frames, whole = decode(self.film), self.tracked
 
-        frames = decode()
-        decoding = seconds(decode) / frames
-        report("Decoding the video to RGB with PyAV", f"{1e3 * decoding:.2f} ms a frame")
-        whole, model = self.predict(self.model, self.film), pw.load(self.model)
-        each = whole.seconds / frames
-        report(
-            f"`predict`, {frames:,} frames",
-            f"{whole}; {1e3 * each:.2f} ms a frame",
-            f"{each / decoding:.1f}x decoding",
-        )
-        model.locate(self.image)
-        tracked = seconds(lambda: sum(1 for _ in model.track(self.film))) / frames
-        report("`track`", f"{1e3 * tracked:.2f} ms a frame", f"{tracked / decoding:.1f}x decoding")
-        report("`train` on openfield", self.trained)
+        def each(total: float) -> str:
+            return f"{1e3 * total / frames:.3g} ms a frame"
+
+        compare("`train` on openfield", self.mouse)
+        compare(f"`predict`, {frames:,} frames", whole, each(whole.command.seconds))
+        for work, rgb in (("Decoding to RGB with PyAV", True), ("Decoding, with no arrays", False)):
+            limit = seconds(partial(decode, self.film, rgb), 3)
+            report(work, "", each(limit), f"`predict` takes {whole.command.seconds / limit:.2g}x")
+        track = self.using(self.mouse.out, f"for _ in model.track({str(self.film)!r}): pass")
+        report("`track`", "", track, each(track.seconds))
         if self.settings.dlib:
             script = HERE / "dlib_landmarks.py"
             peer = json.loads(run(self.settings.dlib, script, self.labels, self.film).output)
-            trained, theirs = peer["train_cpu_seconds"], peer["frame_seconds"]
-            ratio = f"{trained / self.trained.cpu_seconds:.1f}x partwise's"
-            report("dlib, training", f"{trained:.1f} CPU-s", ratio)
+            trained, theirs = peer["train_cpu_seconds"], peer["frame_seconds"] * frames
+            ratio = f"{trained / self.mouse.command.cpu_seconds:.1f}x `train`"
+            report("dlib, training", "", f"{trained:.3g} CPU-s", ratio)
             report(
-                "dlib, video", f"{1e3 * theirs:.1f} ms a frame", f"{theirs / each:.1f}x `predict`"
+                "dlib, video", "", each(theirs), f"{theirs / whole.command.seconds:.1f}x `predict`"
             )
         if self.settings.sleap:
-            theirs = float(run(self.settings.sleap, HERE / "sleap_network.py").output.split()[-1])
-            ratio = f"{theirs / each:.0f}x `predict`"
-            report("sleap-nn's UNet alone, half size", f"{1e3 * theirs:.0f} ms a frame", ratio)
+            output = run(self.settings.sleap, HERE / "sleap_network.py").output
+            theirs = float(output.split()[-1]) * frames
+            ratio = f"{theirs / whole.command.seconds:.0f}x `predict`"
+            report("sleap-nn's UNet alone, half size", "", each(theirs), ratio)
 
     def commands(self) -> None:
-        test, out = self.labels.with_name("test.json"), self.scratch
-        report("`predict --smooth`", self.predict(self.model, self.film, "--smooth"))
-        report(
-            "`predict --overlay`", self.predict(self.model, self.film, "--overlay", out / "o.mp4")
+        model, film, labels = self.mouse.out, self.film, self.labels
+        overlay = str(self.new("overlay.mp4"))
+        for flags, options in (
+            (["--smooth"], "smooth=True"),
+            (["--instances", "all"], "instances='all'"),
+            (["--overlay", overlay], f"overlay={str(self.new('overlay.mp4'))!r}"),
+        ):
+            job = self.predict(model, film, *flags, options=options)
+            ratio = f"{job.command.seconds / self.tracked.command.seconds:.1f}x plain `predict`"
+            compare(f"`predict {' '.join(flags).removesuffix(' ' + overlay)}`", job, ratio)
+        test, page, table = (
+            str(p) for p in (labels.with_name("test.json"), self.new("r.html"), self.new("t.csv"))
         )
-        report(
-            "`evaluate --report`",
-            partwise("evaluate", self.model, test, "--report", out / "r.html"),
-        )
-        report(
-            "`suggest`", partwise("suggest", self.model, self.film, "-n", 10, "-o", out / "next")
-        )
-        report("`audit`", partwise("audit", self.labels, "--json"))
-        report("`convert`", partwise("convert", self.labels, out / "converted.csv"))
-        report("`inspect`", partwise("inspect", self.model))
+        for work, arguments, statement in (
+            (
+                "`evaluate --report`, 35 images",
+                ("evaluate", model, test, "--report", page),
+                f"pw.evaluate(model, {test!r}, report={page!r})",
+            ),
+            (
+                "`suggest`, 10 of the frames",
+                ("suggest", model, film, "-n", 10, "-o", self.new("next")),
+                f"model.suggest({str(film)!r}, 10, out={str(self.new('next'))!r})",
+            ),
+            ("`audit`, 81 images", ("audit", labels, "--json"), f"pw.audit({str(labels)!r})"),
+            (
+                "`convert`",
+                ("convert", labels, table),
+                f"pw.write_labels(pw.read_labels({str(labels)!r}), {str(self.new('t.csv'))!r})",
+            ),
+            ("`inspect`", ("inspect", model), "repr(model)"),
+        ):
+            report(work, partwise(*arguments), self.using(model, statement))
+
+    def recipes(self) -> None:
+        for name, split, options in (
+            *[("parse", "", {})] * dino.is_installed(),
+            ("motorbikes", "", {"recipe": "patches"}),
+            ("weizmann", "", {"recipe": "limbs"}),
+            ("buffy", "sticks_", {"recipe": "rectangles"}),
+        ):
+            work = f"`{options.get('recipe', 'deep')}` on {name}"
+            train, test = (
+                self.settings.data / name / f"{split}{s}.json" for s in ("train", "test")
+            )
+            trained = self.train(train, **options)
+            compare(f"{work}: `train`", trained)
+            job, count = self.predict(trained.out, test), len(pw.read_labels(test))
+            each = f"{1e3 * job.python.seconds / count:.0f} ms an image from Python"
+            compare(f"{work}: `predict`, {count} images", job, each)
 
     def large(self) -> None:
-        def train(name: str, labels: Labels) -> tuple[Path, Cost]:
-            path, model = self.scratch / f"{name}.json", self.scratch / f"{name}.partwise"
-            pw.write_labels(labels, path)
-            return model, partwise("train", path, "-o", model, "--features", "classic", "--json")
+        train = partial(self.train, features="classic")
+        many = write_figures(self.new("figures"), 2000)
+        few, every = train(many.subset(range(200))), train(many)
+        compare("`train`, 2,000 labelled images", every, growth(every, few, "10x the images"))
 
-        many = write_figures(self.scratch / "many", 2000)
-        model, few = train("few", many.subset(range(200)))
-        report("`train`, 200 labelled images", few)
-        _, cost = train("all", many)
-        report("`train`, 2,000 labelled images", cost, growth(cost, few, "10x"))
+        folders = [linked(many, count, self.new("folder")) for count in (1000, 10_000)]
+        short, long = (self.predict(few.out, folder) for folder in folders)
+        compare("`predict`, 10,000 images", long, growth(long, short, "10x the images"))
 
-        _, sparse = train("sparse", along_sticks(many.subset(range(40)), 2))
-        _, dense = train("dense", along_sticks(many.subset(range(40)), 20))
-        report("`train`, 200 points", dense, growth(dense, sparse, "10x"))
+        sparse, dense = (train(along_sticks(many.subset(range(40)), n)) for n in (2, 20))
+        compare("`train`, 200 points", dense, growth(dense, sparse, "10x the points"))
+        sparse, dense = (self.predict(job.out, folders[0]) for job in (sparse, dense))
+        compare(
+            "`predict`, 200 points in 1,000 images", dense, growth(dense, sparse, "10x the points")
+        )
 
-        costs = []
-        for count in (1000, 10_000):
-            folder = self.scratch / f"folder{count}"
-            folder.mkdir()
-            for number in range(count):
-                (folder / f"{number}.png").hardlink_to(many.images[number % len(many)].source.path)
-            costs.append(self.predict(model, folder))
-        report("`predict`, 10,000 images", costs[1], growth(*costs[::-1], "10x"))
+        folders = [self.new("photographs") for _ in range(2)]
+        sizes = zip((8.1, 25.6), folders, strict=True)
+        small, big = (train(enlarged(draw_figures(12), *size)) for size in sizes)
+        compare(
+            "`train`, 12 photographs of 20 megapixels", big, growth(big, small, "10x the pixels")
+        )
+        job = self.predict(big.out, folders[1])
+        compare("`predict` on them", job, against_reading(job, folders[1]))
 
-        photographs = enlarged(draw_figures(12), 20e6, self.scratch / "photographs")
-        model, cost = train("photographs", photographs)
-        report("`train`, 12 photographs of 20 megapixels", cost)
-        cost = self.predict(model, self.scratch / "photographs")
-        reading = seconds(lambda: [read_image(image.source) for image in photographs])
-        report("`predict` on them", cost, f"{cost.seconds / reading:.1f}x reading them")
+        job = self.predict(self.mouse.out, looped(self.film, 10, self.new("long.mp4")))
+        compare("`predict`, 23,300 frames", job, growth(job, self.tracked, "10x the frames"))
 
-        film = self.scratch / "1080p.mp4"
-        with VideoWriter(film, (1920, 1080), 30) as writer:
-            for frame in Video(self.film).frames(colour=True, stop=600):
-                writer.write(
-                    cv2.copyMakeBorder(frame.pixels, 0, 600, 0, 1280, cv2.BORDER_REPLICATE)
-                )
-        cost = self.predict(self.model, film)
-        decoding = seconds(lambda: sum(f.pixels.size for f in Video(film).frames(colour=True)))
-        report("`predict`, 600 frames of 1080p", cost, f"{cost.seconds / decoding:.1f}x decoding")
+        film = in_full_hd(self.film, lambda pixels: pixels, self.new("wide.mp4"))
+        job = self.predict(self.mouse.out, film)
+        compare(
+            "`predict`, 1080p, the mouse as small",
+            job,
+            growth(job, self.tracked, "6.8x the pixels"),
+        )
+
+        model = train(enlarged(pw.read_labels(self.labels), 2.25, self.new("frames"))).out
+        film = in_full_hd(self.film, partial(cv2.resize, dsize=(1440, 1080)), self.new("sharp.mp4"))
+        job = self.predict(model, film)
+        compare("`predict`, 1080p, the mouse enlarged", job, against_decoding(job, film))
+
+    def cluster(self) -> None:
+        """A worker process for each core, on this machine. Costs are the client's alone."""
+        from distributed import LocalCluster
+
+        local = self.tracked
+        with LocalCluster(threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as farm:
+            address = farm.scheduler_address
+            flags, options = ("--scheduler", address), f"scheduler={address!r}"
+            self.predict(self.mouse.out, self.film, *flags, options=options)
+            job = self.predict(self.mouse.out, self.film, *flags, options=options)
+            trained = self.train(self.labels, scheduler=address)
+        for work, spread, here in (("predict", job, local), ("train", trained, self.mouse)):
+            same = "the same" if spread.out.read_bytes() == here.out.read_bytes() else "ANOTHER"
+            ratio = f"{spread.command.seconds / here.command.seconds:.1f}x local, {same} file"
+            compare(f"`{work} --scheduler`", spread, ratio)
 
     def kernels(self) -> None:
         """Each hot kernel's arithmetic on one core, against a large matrix product's."""
-        search = pw.load(self.model).locator.search
+        search = pw.load(self.mouse.out).locator.search
         appearance, picture = search.model.appearance, Picture(read_image(self.image))
         pixels = picture.draw(View.whole(picture.size, np.eye(2) / 2, appearance.multiple))
         scene, square = appearance.observe(pixels), np.ones((1500, 1500), np.float32)
@@ -192,7 +297,7 @@ class Bench:
         sent = sum(len(unaries[child]) for _, child in search.model.tree.edges)
         with threadpool_limits(1):
             limit = 2 * len(square) ** 3 / seconds(lambda: square @ square, 3)
-            report("A large float32 product, one core", f"{limit / 1e9:.0f} GFLOP/s")
+            report("A large float32 product, one core", "", f"{limit / 1e9:.0f} GFLOP/s")
             for name, operations, job in (
                 # 8 for the gradient, 6 for each of 6 votes, and 11 to pool each of 13 channels.
                 ("Gradients", 187 * pixels.size, lambda: appearance.observe(pixels)),
@@ -208,41 +313,18 @@ class Bench:
                 ),
             ):
                 rate = operations / seconds(job, 200)
-                report(name, f"{rate / 1e9:.0f} GFLOP/s", f"{rate / limit:.0%} of that")
-
-
-def along_sticks(labels: Labels, count: int) -> Labels:
-    """The figures with ``count`` points along each of their ten sticks."""
-    starts, ends = np.transpose(labels.skeleton.edges)
-    shares = (np.arange(count)[:, None, None] + 1) / count
-    images = []
-    for image in labels:
-        xy = image.objects[0].xy
-        points = (xy[starts] + shares * (xy[ends] - xy[starts])).reshape(-1, 2)
-        instance = Instance(points, np.ones(len(points), bool))
-        images.append(LabelledImage(image.source, [instance], image.size))
-    return Labels(Skeleton(tuple(f"p{n}" for n in range(len(points)))), images)
-
-
-def enlarged(labels: Labels, pixels: float, folder: Path) -> Labels:
-    images = []
-    for number, image in enumerate(labels):
-        zoom, path = round(np.sqrt(pixels / np.prod(image.size))), folder / f"{number}.jpg"
-        write_image(path, cv2.resize(read_image(image.source), None, fx=zoom, fy=zoom))
-        instances = [Instance((one.xy + 0.5) * zoom - 0.5, one.visible) for one in image.objects]
-        images.append(LabelledImage(ImageSource(path.name, path), instances))
-    return Labels(labels.skeleton, images)
+                report(name, "", f"{rate / 1e9:.0f} GFLOP/s", f"{rate / limit:.0%} of that")
 
 
 def main() -> None:
-    sections = ["start", "video", "commands", "large", "kernels"]
+    sections = ["start", "video", "commands", "recipes", "large", "cluster", "kernels"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=sections)
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--dlib", help="a Python that has dlib")
     parser.add_argument("--sleap", help="a Python that has sleap-nn")
     settings = parser.parse_args()
-    print("| Work | Cost | Ratio |\n|---|---|---|")
+    print("| Work | Command | Python | Ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(settings, Path(scratch))
         for section in settings.sections:
@@ -250,4 +332,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
