@@ -36,12 +36,12 @@ class Bench:
         return pw.read_labels(self.settings.data / name / f"{split}.json").labelled()
 
     def model(self, name: str, first: int | None = None) -> pw.Model:
-        """Trained with the defaults, or taken from --models if it is there."""
+        """Trained as the core install does by default, or taken from --models if it is there."""
         folder = self.settings.models
         kept = folder and folder / f"{name}{first or ''}.partwise"
         if kept and kept.exists():
             return pw.load(kept)
-        model = pw.train(self.labels(name, "train"), first=first)
+        model = pw.train(self.labels(name, "train"), first=first, features="classic")
         if kept:
             model.save(kept)
         return model
@@ -53,15 +53,15 @@ class Bench:
             truth = image.objects[0].xy
             errors = np.linalg.norm(model.locate(image.source).xy - truth, axis=1)
             worst = int(np.nanargmax(errors))
-            began = time.process_time()
+            began = time.perf_counter()
             pinned = model.locate(image.source, pin={model.skeleton.names[worst]: truth[worst]})
-            seconds.append(time.process_time() - began)
+            seconds.append(time.perf_counter() - began)
             before.append(np.delete(errors, worst))
             after.append(np.delete(np.linalg.norm(pinned.xy - truth, axis=1), worst))
         return {
             "error_before": np.nanmean(before),
             "error_after": np.nanmean(after),
-            "median_cpu_ms": 1000 * np.median(seconds),
+            "median_ms": 1000 * np.median(seconds),
         }
 
     def instances(self) -> Figures:
@@ -167,10 +167,10 @@ def main() -> None:
     parser.add_argument(
         "--first", type=int, nargs="*", default=[20, 10, 5, 3], help="for smoothing"
     )
-    parser.add_argument("--seeds", type=int, default=3, help="for suggest and audit")
+    parser.add_argument("--seeds", type=int, default=5, help="for suggest and audit")
     parser.add_argument("--sets", nargs="+", default=["openfield", "mirror_mouse"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[10, 20, 30], help="for suggest")
-    parser.add_argument("--effort", type=float, default=0.2, help="of suggest's many trainings")
+    parser.add_argument("--effort", type=float, default=0.4, help="of suggest's many trainings")
     settings = parser.parse_args()
     for name in settings.measurements:
         began = time.process_time()
