@@ -16,8 +16,6 @@ from partwise.model.locator import Locator
 #: A picture and the objects labelled in it.
 Labelled = tuple[Picture, Sequence[Instance]]
 
-#: A threshold lies at most this share of the way from other things' scores up to objects'.
-CAUTION = 0.3
 _MEDIAN_CHI_SQUARE = 1.386  # with two degrees of freedom
 
 
@@ -86,11 +84,7 @@ def _try_image(locator: Locator, rivals: bool, image: Labelled) -> list[Trial]:
 
 
 def calibrated(
-    locator: Locator,
-    trials: Sequence[Trial],
-    images: int,
-    missing_is_hidden: bool = True,
-    caution: float = CAUTION,
+    locator: Locator, trials: Sequence[Trial], images: int, missing_is_hidden: bool = True
 ) -> Locator:
     """The locator with its calibration and held-out errors set from trials on ``images`` images."""
     if not trials:
@@ -104,13 +98,11 @@ def calibrated(
         heldout_error=float(np.nanmean(errors)),
         part_errors=tuple(float(e) if n else None for e, n in zip(by_part, counts, strict=True)),
     )
-    calibration = _fit_calibration(trials, missing_is_hidden, caution)
+    calibration = _fit_calibration(trials, missing_is_hidden)
     return replace(locator, calibration=calibration, summary=summary)
 
 
-def _fit_calibration(
-    trials: Sequence[Trial], missing_is_hidden: bool, caution: float
-) -> Calibration:
+def _fit_calibration(trials: Sequence[Trial], missing_is_hidden: bool) -> Calibration:
     seen = np.array([trial.truth.visible & trial.truth.located for trial in trials])
     right = np.array([trial.errors[-1] <= TOLERANCE * trial.size for trial in trials])
     cues = np.array([trial.evidence.cues for trial in trials])
@@ -133,41 +125,14 @@ def _fit_calibration(
     squares = (misses * np.linalg.solve(moments, misses[..., None])[..., 0]).sum(axis=1)
     inflation = np.median(np.r_[squares, _MEDIAN_CHI_SQUARE]) / _MEDIAN_CHI_SQUARE
 
-    scores = np.array([trial.score for trial in found_trials(trials)])
-    threshold, softness = fit_presence(
-        scores, [trial.rival_score for trial in trials], caution=caution
-    )
     return Calibration(
-        fitted[:-points],
-        fitted[-points:],
-        (float(intercept), float(slope)),
-        float(inflation),
-        threshold,
-        softness,
+        fitted[:-points], fitted[-points:], (float(intercept), float(slope)), float(inflation)
     )
 
 
 def found_trials(trials: Sequence[Trial]) -> Sequence[Trial]:
     """The trials whose scores are those of real objects; all of them, if none is."""
     return [trial for trial in trials if trial.found] or trials
-
-
-def fit_presence(
-    scores: np.ndarray, *others: Sequence[float], caution: float = CAUTION
-) -> tuple[float | None, float]:
-    """A `Calibration`'s threshold and softness, between objects' scores and those of other things.
-
-    Of several kinds of other thing, the one that typically scores highest counts.
-    """
-    kinds = [finite for kind in others if (finite := [s for s in kind if np.isfinite(s)])]
-    if not kinds:
-        return None, 1.0
-    typical, rival = np.median(scores), max(np.median(kind) for kind in kinds)
-    gap = max(typical - rival, 1e-3)
-    # An object unlike the labelled ones scores well below them, and should still be found.
-    low = np.quantile(scores, 0.05)
-    threshold = min(rival + caution * gap, low - max(0.2 * gap, 0.1 * abs(typical)))
-    return float(threshold), float(max(low - threshold, 1e-3) / 8)
 
 
 def _logistic(

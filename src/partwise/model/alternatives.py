@@ -50,6 +50,6 @@ def rivals_of(finding: Finding, count: int, radius: float, doubt: float = _DOUBT
         moved = np.hypot(*(xy - finding.xy).T) > radius / 4
         if moved.any():
             rival = finding.at(np.where(moved[:, None], finding.peaks_near(xy), finding.xy))
-            rival.score -= loss
+            rival.score -= float(loss)
             rivals.append(rival)
     return rivals

@@ -13,7 +13,8 @@ from partwise.data.pose import object_size
 from partwise.data.progress import Progress
 from partwise.data.transforms import View, similarity
 from partwise.data.workers import Mapper
-from partwise.evaluation.calibrate import CAUTION, Labelled, calibrated, run_trials
+from partwise.evaluation.calibrate import Labelled, calibrated, found_trials, run_trials
+from partwise.evaluation.presence import CAUTION, with_threshold
 from partwise.evaluation.splits import groups, hold_out, thumbnail
 from partwise.features.picture import Picture
 from partwise.inference.tree import Tree
@@ -27,6 +28,7 @@ from partwise.model.parts import PartModel
 from partwise.model.stage import Stage
 from partwise.model.states import Mark
 from partwise.model.terms import Scene
+from partwise.recipes.decoys import decoy_scores
 from partwise.recipes.learners import Learned, Schedule, learn
 from partwise.recipes.margin import background_files, background_pixels
 from partwise.recipes.options import Options, PointEstimate
@@ -78,7 +80,7 @@ class Recipe(NamedTuple):
     for_search
         Turns the model that was trained into the one that searches images.
     caution
-        Where to put the detection threshold, as for `calibrated`.
+        Where to put the detection threshold, as for `with_threshold`.
     """
 
     design: Callable[[Sequence[Labelled]], Design]
@@ -132,12 +134,19 @@ def fit_single_pass(
     numbers = groups(labels, [thumbnail(picture) for picture, _ in images])
     held = hold_out(labels, numbers, np.random.default_rng(options.seed))
     rest = np.delete(np.arange(len(images)), held)
-    trials = []
-    if len(held) and teaches(labels.subset(rest)):
-        trial_model = train([images[i] for i in rest], "Fitting with images held out")
-        trials = run_trials(trial_model, [images[i] for i in held], mapper)
-    locator = train(images, "Fitting")
-    return calibrated(locator, trials, len(held), options.missing == "hidden", recipe.caution)
+    if not len(held) or not teaches(labels.subset(rest)):
+        return train(images, "Fitting")
+    draft = train([images[i] for i in rest], "Fitting with images held out")
+    trials = run_trials(draft, [images[i] for i in held], mapper)
+    locator = calibrated(train(images, "Fitting"), trials, len(held), options.missing == "hidden")
+
+    size = np.median([picture.size for picture, _ in images], axis=0)
+    others = [t.rival_score for t in trials], decoy_scores(draft, size, options.seed, mapper)
+    scores = np.array([trial.score for trial in found_trials(trials)])
+    # These features barely tell objects from clutter, so the weakest objects are given up.
+    return with_threshold(
+        locator, scores, others, missed=0.1, leeway=scores.std() / 2, caution=recipe.caution
+    )
 
 
 def _load(recipe: Recipe, labels: Labels, progress: Progress) -> tuple[bool, dict[int, Labelled]]:

@@ -10,8 +10,9 @@ import numpy as np
 from partwise.data.transforms import View, similarity
 from partwise.model.closer import Window
 from partwise.model.frame import Placement
-from partwise.recipes.auto.distortions import clutter, patch_over, relit
+from partwise.recipes.auto.distortions import patch_over, relit
 from partwise.recipes.auto.subjects import Subject
+from partwise.recipes.decoys import clutter
 
 #: Room left around an object, as a share of its size, before other things may be drawn.
 CLEARANCE = 0.2

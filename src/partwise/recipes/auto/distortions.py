@@ -35,23 +35,3 @@ def _patch_over(lines: np.ndarray, columns: int, largest: float, rng: np.random.
             target, source = lines[y + row, x * depth :], patch[row]
             for i in range(len(source)):
                 target[i] = source[i]
-
-
-def clutter(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """A uint8 picture of nothing: overlapping shapes of every size, like a busy photograph."""
-    height, width = shape[:2]
-    canvas = np.full((height, width, 3), rng.integers(256), np.uint8)
-    count = int(np.clip(height * width / 500, 20, 400))
-    radii = np.sort(np.exp(rng.uniform(np.log(2), np.log(max(height, width, 8) / 3), count)))[::-1]
-    colours = np.clip(rng.uniform(0, 255, (count, 1)) + rng.normal(0, 35, (count, 3)), 0, 255)
-    centres = rng.uniform(0, [width, height], (count, 1, 2))
-    corners = centres + radii[:, None, None] * rng.normal(size=(count, 4, 2))
-    for i, (points, colour) in enumerate(
-        zip(corners.astype(np.int32), colours.tolist(), strict=True)
-    ):
-        if i % 3:
-            cv2.fillConvexPoly(canvas, points, colour)
-        else:
-            cv2.line(canvas, points[0].tolist(), points[1].tolist(), colour, int(radii[i] / 4) + 1)
-    canvas = cv2.blur(canvas, (2, 2))
-    return canvas if len(shape) == 3 else cv2.cvtColor(canvas, cv2.COLOR_RGB2GRAY)

@@ -11,15 +11,14 @@ from partwise.data.labels import Labels
 from partwise.data.pose import TOLERANCE
 from partwise.data.progress import Progress
 from partwise.data.workers import Mapper
-from partwise.evaluation.calibrate import calibrated, fit_presence, found_trials, run_trials
+from partwise.evaluation.calibrate import calibrated, found_trials, run_trials
+from partwise.evaluation.presence import with_threshold
 from partwise.evaluation.splits import groups, held_out_folds
 from partwise.features import dino
-from partwise.features.picture import Picture
 from partwise.model.closer import CloserLook
 from partwise.model.locator import Locator
 from partwise.recipes.auto import account
 from partwise.recipes.auto.copies import AlignedViews
-from partwise.recipes.auto.distortions import clutter
 from partwise.recipes.auto.drafts import Draft, error, gain, misses, trials_of
 from partwise.recipes.auto.passes import Trainer
 from partwise.recipes.auto.plan import (
@@ -33,6 +32,7 @@ from partwise.recipes.auto.plan import (
 from partwise.recipes.auto.polishing import Polisher
 from partwise.recipes.auto.subjects import Collection, Subject, collect
 from partwise.recipes.auto.survey import Survey, survey_labels
+from partwise.recipes.decoys import DECOYS, decoy_scores
 from partwise.recipes.options import Options
 
 #: A draft gets this share of the work of the final fit.
@@ -48,7 +48,6 @@ _PROBE_COPIES = 80
 #: It makes prediction fifty times slower, so its gain must be this large, and this many standard
 #: errors. The trial has fewer copies and the classic search, and so understates it.
 _LEAST_GAIN, _LEAST_ERRORS = 0.08, 1.3
-_DECOYS = 6
 
 
 def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) -> Locator:
@@ -215,8 +214,9 @@ class _Run:
         trials, options = trials_of(drafts), self.trainer.options
         images = sum(len(draft.held) for draft in drafts)
         locator = calibrated(locator, trials, images, options.missing == "hidden")
-        decoy = partial(_decoy_score, locator, self.trainer.survey, options.seed)
-        decoys = list(self.trainer.mapper(decoy, range(_DECOYS)))
+        survey = self.trainer.survey
+        size = np.minimum(survey.image_size, 6 * survey.size)
+        decoys = decoy_scores(locator, size, options.seed, self.trainer.mapper)
         if trials:
             scores = np.array([trial.score for trial in found_trials(trials)])
         else:
@@ -226,16 +226,7 @@ class _Run:
             scores = np.array([finding.score for finding in found])
             scores -= (scores - np.median(decoys)) / 3
         # The best thing that is not an object, in a few of the user's own images.
-        some = range(0, len(self.collection.labels), len(self.collection.labels) // _DECOYS + 1)
+        some = range(0, len(self.collection.labels), len(self.collection.labels) // DECOYS + 1)
         rivals = run_trials(locator, self.collection.whole(some), self.trainer.mapper)
-        threshold, softness = fit_presence(scores, [t.rival_score for t in rivals], decoys)
-        calibration = replace(locator.calibration, threshold=threshold, softness=softness)
-        return replace(locator, calibration=calibration)
-
-
-def _decoy_score(locator: Locator, survey: Survey, seed: int, number: int) -> float:
-    """The best score in a picture of clutter, a few objects across."""
-    width, height = np.minimum(survey.image_size, min(6 * survey.size, 1000)).astype(int) + 1
-    shape = (height, width, 3) if locator.colour else (height, width)
-    pixels = clutter(shape, np.random.default_rng([seed, 2, number]))
-    return locator.look(Picture(pixels)).findings(1)[0].score
+        others, leeway = ([t.rival_score for t in rivals], decoys), 0.1 * abs(np.median(scores))
+        return with_threshold(locator, scores, others, missed=0.05, leeway=leeway)
