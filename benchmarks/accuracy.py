@@ -53,6 +53,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(GROUPS))
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--models", type=Path, help="a folder to keep the models in")
+    parser.add_argument("--features", default="classic", help="for all but the deep sets")
     settings = parser.parse_args()
 
     print("| Set | Measure | Result | Median px | ECE | AUROC | Training |\n" + "|---" * 7 + "|")
@@ -61,7 +62,7 @@ def main() -> None:
         for case in (one for given in settings.cases for one in GROUPS.get(given, [given])):
             name, _, first = case.partition(":")
             model = Path(settings.models or scratch, f"{name}{first}.partwise")
-            options = [] if name in PHOTOGRAPHS else ["--features", "classic"]
+            options = [] if name in PHOTOGRAPHS else ["--features", settings.features]
             options += ["--first", first] if first else []
             labels = settings.data / name / "train.json"
             cost = partwise("train", labels, "-o", model, "--json", *options)
