@@ -34,7 +34,8 @@ class Cost:
     output: str
 
     def __str__(self) -> str:
-        return f"{self.seconds:.3g} s, {self.cpu_seconds:.3g} CPU-s, {self.megabytes:,.0f} MB"
+        seconds, cpu_seconds = round(self.seconds, 3), round(self.cpu_seconds, 3)
+        return f"{seconds:.3g} s, {cpu_seconds:.3g} CPU-s, {self.megabytes:,.0f} MB"
 
 
 def run(*command: object, **environment: str) -> Cost:

@@ -222,9 +222,18 @@ class Bench:
             )
             trained = self.train(train, **options)
             compare(f"{work}: `train`", trained)
-            job, count = self.predict(trained.out, test), len(pw.read_labels(test))
-            each = f"{1e3 * job.python.seconds / count:.0f} ms an image from Python"
-            compare(f"{work}: `predict`, {count} images", job, each)
+            self.predict_each(work, trained.out, test)
+
+    def predict_each(self, work: str, model: Path, labels: Path) -> None:
+        """The time for an image once everything is loaded: on every core, and one by one."""
+        sources = [image.source for image in pw.read_labels(labels)]
+        compare(f"{work}: `predict`, {len(sources)} images", self.predict(model, labels))
+        loaded = pw.load(model)
+        loaded.locate(sources[-1])
+        streamed = seconds(lambda: loaded.predict(labels, self.new("out.csv"))) / len(sources)
+        alone = seconds(lambda: [loaded.locate(source) for source in sources[:20]]) / 20
+        each = f"{1e3 * streamed:.0f} ms in `predict`, {1e3 * alone:.0f} ms in `locate`"
+        report(f"{work}: one image", "", each)
 
     def large(self) -> None:
         train = partial(self.train, features="classic")
