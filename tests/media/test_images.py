@@ -241,3 +241,10 @@ def test_without_a_recorded_size_most_points_must_lie_inside():
     require_labelled_sizes(labelled(source, None, (39, 23), (-0.5, 0), (9, 9), (50, 2)))
     with pytest.raises(InputError, match="2 of the 3 points"):
         require_labelled_sizes(labelled(source, None, (39, 23), (3, 30), (50, 2)))
+
+
+@pytest.mark.parametrize("shape", [(1001, 499), (700, 901, 3)])
+def test_an_image_of_several_bands_is_read_whole(tmp_path, shape):
+    pixels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "large.bmp")
+    np.testing.assert_array_equal(read_image(tmp_path / "large.bmp"), pixels)

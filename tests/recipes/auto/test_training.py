@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from partwise.data.skeleton import Skeleton
 from partwise.data.transforms import similarity
 from partwise.media.images import read_image
 from partwise.recipes.auto import subjects
+from partwise.recipes.auto.drafts import gain
 from partwise.recipes.options import Options
 from partwise.recipes.training import fit
 from partwise.storage.model_file import fingerprint
@@ -155,3 +157,15 @@ def test_real_wings_from_one_label(shared):
     folder = shared / "data" / "flywing"
     model = pw.train(folder / "train.json", first=1, effort=0.3)
     assert pw.evaluate(model, folder / "test.json")["mean"] < 4.5
+
+
+def test_one_lucky_object_is_no_sure_gain():
+    def draft(*errors):
+        truth = pw.Instance(np.zeros((1, 2)), np.ones(1, bool))
+        trials = [SimpleNamespace(path=np.array([[[e, 0]]]), truth=truth, size=100) for e in errors]
+        return [SimpleNamespace(trials=trials)]
+
+    before = draft(20, 4, 4, 4)
+    assert gain(before, draft(15, 3, 3, 3)) == pytest.approx((0.25, 0.125))
+    share, standard_error = gain(before, draft(6, 6, 6, 6))
+    assert share == pytest.approx(0.25) and standard_error > share
