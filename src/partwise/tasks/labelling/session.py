@@ -15,6 +15,7 @@ from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.limits import require_points
 from partwise.data.pose import Pose
 from partwise.data.skeleton import Skeleton
+from partwise.data.workers import one_blas_thread
 from partwise.formats import output_format
 from partwise.formats.placing import named_from
 from partwise.model.hints import Hints
@@ -191,7 +192,8 @@ class Session:
         """The objects that the latest model finds; none if there is no model yet."""
         if (draft := self._draft) is None:
             return self._proposals.get(number, [])
-        return draft.objects(self.sheet(number).sighting(draft.locator))
+        with one_blas_thread:
+            return draft.objects(self.sheet(number).sighting(draft.locator))
 
     def predict(
         self,
@@ -212,7 +214,8 @@ class Session:
             raise InputError(f"Each of the other objects needs {len(self.skeleton)} points.")
         if draft is None:
             return jobs.apart(self._proposals.get(number, []), others)
-        return draft.pose(sheet.sighting(draft.locator), hints, others)
+        with one_blas_thread:
+            return draft.pose(sheet.sighting(draft.locator), hints, others)
 
     def accept(
         self,
