@@ -19,10 +19,10 @@ from typing import Any
 
 import numpy as np
 from signers import draw_signers
-from threadpoolctl import threadpool_limits
 
 import partwise as pw
 from partwise.data.progress import silent
+from partwise.data.workers import one_blas_thread
 from partwise.evaluation.sticks import sticks_right
 from partwise.features.picture import Picture
 from partwise.learning.margin.certificate import Bounds, Certificate
@@ -318,9 +318,7 @@ def main() -> None:
     parser.add_argument("--dlib", metavar="PYTHON")
     parser.add_argument("--plot", type=Path)
     bench = Bench(parser.parse_args())
-    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
-
-    with threadpool_limits(1):
+    with one_blas_thread:
         for name in bench.settings.measurements:
             getattr(bench, name)()
 

@@ -23,10 +23,10 @@ import cv2
 import numpy as np
 from large_inputs import along_sticks, enlarged, in_full_hd, linked, looped
 from running import DATA, Cost, partwise, python, run
-from threadpoolctl import threadpool_limits
 
 import partwise as pw
 from partwise.data.transforms import View
+from partwise.data.workers import one_blas_thread
 from partwise.features import dino
 from partwise.features.picture import Picture
 from partwise.media.folders import find_media
@@ -304,7 +304,7 @@ class Bench:
         maps = zip(appearance.features.levels, scene.features, strict=True)
         taps = sum(level.length * cells[..., 0].size for level, cells in maps)
         sent = sum(len(unaries[child]) for _, child in search.model.tree.edges)
-        with threadpool_limits(1):
+        with one_blas_thread:
             limit = 2 * len(square) ** 3 / seconds(lambda: square @ square, 3)
             report("A large float32 product, one core", "", f"{limit / 1e9:.0f} GFLOP/s")
             for name, operations, job in (

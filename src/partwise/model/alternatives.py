@@ -36,11 +36,11 @@ def distinct_poses(finding: Finding, count: int, radius: float) -> tuple[np.ndar
     return sight.points(np.array(poses)), np.array(scores)
 
 
-def rivals_of(finding: Finding, count: int, radius: float, doubt: float = _DOUBT) -> list[Finding]:
+def rivals_of(finding: Finding, count: int, radius: float) -> list[Finding]:
     """Up to ``count`` other answers that a tree pass could have given, unless it is sure."""
     radius = max(radius, _APART * finding.sight.stride)
     _, near, _ = finding.certainty(0.75 * radius)
-    if near[[cloud is not None for cloud in finding.clouds]].min() > 1 - doubt:
+    if near[[cloud is not None for cloud in finding.clouds]].min() > 1 - _DOUBT:
         return []
     poses, scores = distinct_poses(finding, count, radius)
     # A finding's score is per part, and the mean over the passes so far.

@@ -83,8 +83,6 @@ class Calibration:
         return float(sigmoid((score - self.threshold) / self.softness))
 
     def visible(self, evidence: Evidence) -> np.ndarray:
-        if evidence.visible.min() == 1:
-            return np.ones(len(evidence.visible))
         intercept, slope = self.visibility
         calibrated = sigmoid(intercept + slope * logit(evidence.visible))
         return np.where(evidence.visible < 1, calibrated, 1.0)

@@ -99,12 +99,12 @@ class Sight:
         key = soft, bool(hints)
         kept = self._latest.get(key)
         if kept is None or (hints and kept[0] is not hints):
-            unaries = self.hinted(hints)
+            unaries = self._hinted(hints)
             kept = hints, self.stage.model.beliefs(self.scene, unaries, soft=soft)
             self._latest[key] = kept
         return kept[1]
 
-    def hinted(self, hints: Hints) -> list[np.ndarray]:
+    def _hinted(self, hints: Hints) -> list[np.ndarray]:
         """The unaries with the hints' evidence added."""
         unaries = list(self.unaries)
         for point in {*hints.pins, *hints.hidden}:

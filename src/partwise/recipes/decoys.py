@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from partwise.data.workers import Mapper
-from partwise.features.picture import Picture
 from partwise.model.locator import Locator
 
 DECOYS = 6
@@ -21,7 +20,7 @@ def decoy_scores(locator: Locator, size: np.ndarray, seed: int, mapper: Mapper) 
 
 def _best_score(locator: Locator, shape: tuple[int, ...], seed: int, number: int) -> float:
     pixels = clutter(shape, np.random.default_rng([seed, 2, number]))
-    return locator.look(Picture(pixels)).findings(1)[0].score
+    return locator.look(pixels).findings(1)[0].score
 
 
 def clutter(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -34,7 +34,7 @@ def read_within(
 ) -> dict[int, Kept]:
     """What is kept of each image by index, until the bytes that ``keep`` reports pass a budget."""
     kept: dict[int, Kept] = {}
-    order, spent = reading_order(len(labels)), 0.0
+    order, spent = _reading_order(len(labels)), 0.0
     for index, (one, cost) in zip(order, read_pictures(labels, order, colour, keep), strict=True):
         kept[index], spent = one, spent + cost
         progress("Reading images", len(kept), len(labels))
@@ -43,7 +43,7 @@ def read_within(
     return kept
 
 
-def reading_order(count: int) -> list[int]:
+def _reading_order(count: int) -> list[int]:
     """Interleaved sweeps, so that stopping early still leaves images from the whole file."""
     sweeps = min(count // 100 + 1, 8)
     return [index for start in range(sweeps) for index in range(start, count, sweeps)]

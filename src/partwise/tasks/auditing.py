@@ -13,14 +13,12 @@ from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Labels
 from partwise.data.pose import object_size
 from partwise.data.progress import Progress, silent
-from partwise.data.workers import threads
 from partwise.evaluation.measures import Evaluation, Match
 from partwise.evaluation.splits import duplicate_pairs, folds, thumbnail
-from partwise.features.picture import Picture
 from partwise.formats.jobs import listing
 from partwise.media.images import read_images
-from partwise.media.shots import Shot, still_shots
 from partwise.recipes.options import Options
+from partwise.recipes.reading import read_pictures
 from partwise.recipes.training import fit
 from partwise.tasks.scoring import evaluate
 
@@ -190,8 +188,8 @@ def _spared(labels: Labels, fold: np.ndarray) -> list[int]:
 def _duplicates(labels: Labels) -> list[tuple[int, int]]:
     """Pairs whose thumbnails match and that, unlike similar frames, also match in finer detail."""
     sources = [image.source for image in labels]
-    with threads() as mapper:
-        thumbnails = list(mapper(_thumbnail, still_shots(sources, colour=False)))
+    everyone = range(len(labels))
+    thumbnails = list(read_pictures(labels, everyone, False, lambda _, one: thumbnail(one)))
     pairs = []
     for pair in duplicate_pairs(thumbnails):
         first, second = (
@@ -201,7 +199,3 @@ def _duplicates(labels: Labels) -> list[tuple[int, int]]:
         if cv2.absdiff(*(cv2.blur(one, (2, 2)) for one in (first, second))).max() < _SAME_LEVELS:
             pairs.append(pair)
     return pairs
-
-
-def _thumbnail(shot: Shot) -> np.ndarray:
-    return thumbnail(Picture(shot.read()))

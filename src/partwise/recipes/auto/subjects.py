@@ -14,7 +14,7 @@ from partwise.features.picture import Picture
 from partwise.media.images import read_images
 from partwise.model.frame import Placement
 from partwise.recipes.auto.survey import Survey
-from partwise.recipes.reading import read_pictures, read_within, reading_order
+from partwise.recipes.reading import read_pictures, read_within
 
 #: Bytes of pixels held for training. Past it, detail goes first and then images.
 PIXEL_BUDGET = 600e6
@@ -75,9 +75,11 @@ class Collection:
         unread = [index for index in indices if index not in self._whole]
         fresh = read_pictures(self.labels, unread, self.colour, self._uncut)
         for index in indices:
-            picture = self._whole.get(index) or next(fresh)
-            if sum(kept.nbytes for kept in (picture, *self._whole.values())) < _WHOLE_BUDGET:
-                self._whole[index] = picture
+            picture = self._whole.get(index)
+            if picture is None:
+                picture = next(fresh)
+                if sum(kept.nbytes for kept in (picture, *self._whole.values())) < _WHOLE_BUDGET:
+                    self._whole[index] = picture
             yield picture, self.labels.images[index].objects
 
     def _uncut(self, index: int, picture: Picture) -> Picture:
@@ -111,12 +113,10 @@ def collect(
     placed = iter(enumerate(zip(survey.placements, survey.shapes, strict=True)))
     by_image = [list(islice(placed, len(image.objects))) for image in labels]
 
-    places = {index: place for place, index in enumerate(reading_order(len(labels)))}
-
     def keep(index: int, picture: Picture) -> tuple[tuple[list[Subject], np.ndarray], float]:
         objects = zip(by_image[index], labels.images[index].objects, strict=True)
         own = [
-            _subject(number, places[index], picture, survey, *place, instance, missing_is_hidden)
+            _subject(number, index, picture, survey, *place, instance, missing_is_hidden)
             for (number, place), instance in objects
         ]
         everyone, small = np.array([subject.xy for subject in own]), thumbnail(picture)
@@ -128,7 +128,8 @@ def collect(
         return (own, small), picture.nbytes
 
     kept = read_within(PIXEL_BUDGET, labels, colour, keep, progress)
-    subjects = [subject for own, _ in kept.values() for subject in own]
+    # Numbered by their place among the images that were kept.
+    subjects = [replace(s, image=n) for n, (own, _) in enumerate(kept.values()) for s in own]
     thumbnails = [small for _, small in kept.values()]
     return Collection(labels.subset(kept), colour, subjects, thumbnails, sharpest)
 
