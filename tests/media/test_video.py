@@ -11,6 +11,8 @@ from partwise.data.labels import ImageSource
 from partwise.media.images import image_size, read_image, read_images
 from partwise.media.video import Video, VideoWriter
 
+pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
+
 COLOURS = cv2.resize(np.random.default_rng(0).integers(60, 200, (2, 3, 3), np.uint8), (96, 64))
 
 
@@ -29,8 +31,8 @@ def number_of(pixels):
 def encode(path, pictures, codec="libx264", layout="yuv420p", times=None, prepare=None, **options):
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, 25, options)
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = layout
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt = layout
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         if prepare:
@@ -117,6 +119,16 @@ def test_a_wrong_frame_count_is_ignored(tmp_path):
     path.write_bytes(data)
     assert Video(path).estimated_frames == 3
     assert len(list(Video(path).frames(colour=False))) == 9
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.mov"])
+def test_metadata_in_another_encoding_is_no_obstacle(tmp_path, name):
+    def describe(stream):
+        stream.container.metadata["title"] = stream.metadata["title"] = "Gr##e"
+
+    path = encode(tmp_path / name, [numbered(7)], "mjpeg", "yuvj420p", prepare=describe)
+    path.write_bytes(path.read_bytes().replace(b"Gr##e", "Größe".encode("cp1252")))
+    assert [number_of(frame.pixels) for frame in Video(path).frames(colour=False)] == [7]
 
 
 def test_a_damaged_frame_keeps_its_place(tmp_path):

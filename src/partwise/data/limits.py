@@ -6,6 +6,8 @@ from partwise.data.errors import InputError
 MAX_PIXELS = 210_000_000
 #: Named points of one object.
 MAX_POINTS = 5_000
+#: Labelled objects in one image.
+MAX_OBJECTS = 10_000
 #: Points, labelled or not, over all the objects of one set of labels.
 MAX_TOTAL_POINTS = 100_000_000
 #: Bytes in a label file that is parsed whole. SLEAP and HDF5 files are read in parts.
@@ -35,6 +37,15 @@ def require_points(name: object, points: int, objects: int = 1) -> None:
             "Keep only the points you need."
         )
     require_total(name, points * objects)
+
+
+def require_objects(name: object, count: int) -> None:
+    """Refuse an image with too many objects."""
+    if count > MAX_OBJECTS:
+        raise InputError(
+            f"{name} has {count:,} objects, above the limit of {MAX_OBJECTS:,} in one image. "
+            "Check that each object names its own image, or cut the image into tiles."
+        )
 
 
 def require_total(name: object, points: int) -> None:

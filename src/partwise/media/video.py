@@ -51,7 +51,7 @@ class Video:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         with self._open() as (container, stream):
-            require_pixels(self.path, stream.width, stream.height)
+            require_pixels(self.path, stream.codec_context.width, stream.codec_context.height)
             self.rate = float(stream.average_rate or stream.guessed_rate or _DEFAULT_RATE)
             seconds = (container.duration or 0) / 1e6
             self.estimated_frames = stream.frames or round(seconds * self.rate) or None
@@ -104,7 +104,7 @@ class Video:
     @contextmanager
     def _decoder(self) -> Iterator[Decoder]:
         with self._open() as (container, stream):
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             yield Decoder(container, stream, self._first_stamp)
 
     @contextmanager
@@ -116,10 +116,10 @@ class Video:
             "format_whitelist": _CONTAINERS,
             "max_pixels": str(MAX_PIXELS),
         }
+        # Before version 19, the last for Python 3.11 included, metadata must otherwise be UTF-8.
+        lenient: Any = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
         try:
-            with av.open(
-                str(self.path.absolute()), options=options, metadata_errors="replace"
-            ) as container:
+            with av.open(str(self.path.absolute()), options=options, **lenient) as container:
                 stream = container.streams.best("video")
                 if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                     raise InputError(f"{self.path} holds no video. Export it as H.264 in .mp4.")
@@ -187,10 +187,11 @@ class VideoWriter:
         with atomic_path(self.path) as temporary, av.open(str(temporary.absolute()), "w") as file:
             rate = Fraction(self.rate).limit_denominator(1001)
             stream: Any = file.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "23"})
-            stream.width, stream.height = (side + side % 2 for side in self.size)
-            stream.pix_fmt = "yuv420p"
+            codec = stream.codec_context
+            codec.width, codec.height = (side + side % 2 for side in self.size)
+            codec.pix_fmt = "yuv420p"
             # Untagged, players would take a large frame's colours for BT.709.
-            stream.codec_context.colorspace = 6
+            codec.colorspace = 6
             self._stream, self._written = stream, 0
             file.start_encoding()
             yield
