@@ -14,8 +14,8 @@ def labelled(paths, given=None):
     ]
     for image, group in zip(images, given or (), strict=False):
         image.group = group
-    thumbnails = list(np.random.default_rng(0).integers(256, size=(len(paths), 32, 32)))
-    return Labels(Skeleton(("a", "b")), images), thumbnails
+    previews = [np.full((128, 128), 20 * index, np.uint8) for index in range(len(paths))]
+    return Labels(Skeleton(("a", "b")), images), previews
 
 
 def test_given_groups_come_before_folders_and_folders_before_images():
@@ -25,15 +25,9 @@ def test_given_groups_come_before_folders_and_folders_before_images():
     assert groups(*labelled(paths[:2], "pp")).tolist() == [0, 1]
 
 
-def test_a_recoded_copy_stays_with_its_original():
-    labels, thumbnails = labelled("abcd")
-    thumbnails[3] = thumbnails[1] + 1
-    assert groups(labels, thumbnails).tolist() == [0, 1, 2, 1]
-
-
 def test_folds_keep_groups_whole_and_leave_every_point_taught():
-    labels, thumbnails = labelled("abcdefghij", "ppqqrrsstt")
+    labels, previews = labelled("abcdefghij", "ppqqrrsstt")
     for image in labels.images[1:]:
         image.instances[0].xy[1] = np.nan
-    folds = held_out_folds(labels, groups(labels, thumbnails), np.random.default_rng(0))
+    folds = held_out_folds(labels, groups(labels, previews), np.random.default_rng(0))
     assert sorted(fold.tolist() for fold in folds) == [[2, 3], [4, 5], [6, 7], [8, 9]]

@@ -8,15 +8,14 @@ import numpy as np
 
 from partwise.data.labels import LabelledImage, Labels
 from partwise.data.transforms import View
+from partwise.evaluation.duplicates import duplicate_pairs
 from partwise.features.picture import Picture
 
 _THUMBNAIL = 32
-#: Thumbnails whose grey levels all differ by less than this show one picture, perhaps recoded.
-_SAME_PICTURE = 6
 
 
 def thumbnail(picture: Picture) -> np.ndarray:
-    """A small grey square by which copies of a picture are recognised at any size."""
+    """A small grey square, enough to show where a video was cut."""
     side = 4 * _THUMBNAIL
     centre = (np.array(picture.size) - 1) / 2
     pixels = picture.draw(View.around(centre, np.diag(side / np.array(picture.size)), (side, side)))
@@ -24,29 +23,16 @@ def thumbnail(picture: Picture) -> np.ndarray:
     return cv2.resize(grey, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
 
 
-def duplicate_pairs(thumbnails: Sequence[np.ndarray]) -> list[tuple[int, int]]:
-    """``(earlier, later)`` indices of pictures that look the same."""
-    flat = np.array(thumbnails, np.float32).reshape(len(thumbnails), -1) - 128
-    norms = (flat**2).sum(axis=1)
-    pairs = []
-    for later in range(1, len(flat)):
-        distances = norms[:later] + norms[later] - 2 * flat[:later] @ flat[later]
-        close = np.flatnonzero(distances < flat.shape[1] * (_SAME_PICTURE / 3) ** 2)
-        same = close[np.abs(flat[close] - flat[later]).max(axis=1) < _SAME_PICTURE]
-        pairs += [(int(earlier), later) for earlier in same[:1]]
-    return pairs
-
-
-def groups(labels: Labels, thumbnails: Sequence[np.ndarray]) -> np.ndarray:
+def groups(labels: Labels, previews: Sequence[np.ndarray]) -> np.ndarray:
     """A number for each image, shared by those that must stay on one side of a split.
 
     The labels' own groups come first, then videos or folders, then single images: the first of
-    these that gives more than one. Duplicates always share a number.
+    these that gives more than one. Duplicates, found from each image's `preview`, always share one.
     """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    count, duplicates = len(labels), duplicate_pairs(thumbnails)
+    count, duplicates = len(labels), duplicate_pairs(labels, previews)
     given: list[Hashable] = [image.group or index for index, image in enumerate(labels)]
     ways = [given] if any(image.group for image in labels) else []
     for keys in (*ways, list(map(_origin, labels)), range(count)):

@@ -14,8 +14,9 @@ from partwise.data.progress import Progress
 from partwise.data.transforms import View, similarity
 from partwise.data.workers import Mapper
 from partwise.evaluation.calibrate import Labelled, calibrated, found_trials, run_trials
+from partwise.evaluation.duplicates import preview
 from partwise.evaluation.presence import CAUTION, with_threshold
-from partwise.evaluation.splits import groups, hold_out, thumbnail
+from partwise.evaluation.splits import groups, hold_out
 from partwise.features.picture import Picture
 from partwise.inference.tree import Tree
 from partwise.learning.conditional import mean_loss
@@ -131,7 +132,7 @@ def fit_single_pass(
         )
         return _leaning(locator, design.shots, mapper) if recipe.leans else locator
 
-    numbers = groups(labels, [thumbnail(picture) for picture, _ in images])
+    numbers = groups(labels, [preview(picture) for picture, _ in images])
     held = hold_out(labels, numbers, np.random.default_rng(options.seed))
     rest = np.delete(np.arange(len(images)), held)
     if not len(held) or not teaches(labels.subset(rest)):

@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-import cv2
 import numpy as np
 
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Labels
 from partwise.data.pose import object_size
 from partwise.data.progress import Progress, silent
+from partwise.evaluation.duplicates import duplicate_pairs, preview
 from partwise.evaluation.measures import Evaluation, Match
-from partwise.evaluation.splits import duplicate_pairs, folds, thumbnail
+from partwise.evaluation.splits import folds
 from partwise.formats.jobs import listing
-from partwise.media.images import read_images
 from partwise.recipes.options import Options
 from partwise.recipes.reading import read_pictures
 from partwise.recipes.training import fit
@@ -34,8 +33,6 @@ _EXPLAINED = 0.4
 _LEAST_ERROR = 0.004
 _DUPLICATE_SCORE = 3.0
 _OUTSIDE_SCORE = 4.0
-_COMPARED_SIDE = 128
-_SAME_LEVELS = 12
 
 
 @dataclass(frozen=True)
@@ -84,7 +81,8 @@ def audit(
             f"{labels.origin} has {len(usable)} labelled images, too few to check against each "
             f"other. Label at least {_LEAST_IMAGES}."
         )
-    pairs = _duplicates(usable)
+    previews = read_pictures(usable, range(len(usable)), False, lambda _, one: preview(one))
+    pairs = duplicate_pairs(usable, list(previews))
     # Only copies stay together: other frames of one video are the best witnesses there are.
     numbers = np.arange(len(usable))
     for earlier, later in pairs:
@@ -183,19 +181,3 @@ def _spared(labels: Labels, fold: np.ndarray) -> list[int]:
                 "%s was not checked: it alone teaches a point.", labels.images[index].source
             )
     return held
-
-
-def _duplicates(labels: Labels) -> list[tuple[int, int]]:
-    """Pairs whose thumbnails match and that, unlike similar frames, also match in finer detail."""
-    sources = [image.source for image in labels]
-    everyone = range(len(labels))
-    thumbnails = list(read_pictures(labels, everyone, False, lambda _, one: thumbnail(one)))
-    pairs = []
-    for pair in duplicate_pairs(thumbnails):
-        first, second = (
-            cv2.resize(pixels, (_COMPARED_SIDE,) * 2, interpolation=cv2.INTER_AREA)
-            for pixels in read_images([sources[index] for index in pair], colour=False)
-        )
-        if cv2.absdiff(*(cv2.blur(one, (2, 2)) for one in (first, second))).max() < _SAME_LEVELS:
-            pairs.append(pair)
-    return pairs

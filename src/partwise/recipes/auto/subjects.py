@@ -9,7 +9,7 @@ import numpy as np
 from partwise.data.labels import Instance, Labels
 from partwise.data.progress import Progress
 from partwise.evaluation.calibrate import Labelled
-from partwise.evaluation.splits import thumbnail
+from partwise.evaluation.duplicates import preview
 from partwise.features.picture import Picture
 from partwise.media.images import read_images
 from partwise.model.frame import Placement
@@ -119,7 +119,7 @@ def collect(
             _subject(number, index, picture, survey, *place, instance, missing_is_hidden)
             for (number, place), instance in objects
         ]
-        everyone, small = np.array([subject.xy for subject in own]), thumbnail(picture)
+        everyone, small = np.array([subject.xy for subject in own]), preview(picture)
         sizes = [subject.placement.size for subject in own]
         margin = max(sizes) * (0.5 + np.ptp(survey.shapes, axis=0).max() / 2)
         box = np.array([everyone.min(axis=(0, 1)) - margin, everyone.max(axis=(0, 1)) + margin])
