@@ -140,7 +140,7 @@ def test_pages_of_a_stack(tmp_path):
     assert page_count(tmp_path / "s.tif") == 4
     assert [len(pixels) for pixels in read_images(sources)] == [12, 10, 13]
     assert image_size(sources[0]) == (40, 12)
-    with pytest.raises(InputError, match="no page 4"):
+    with pytest.raises(InputError, match="no frame 4"):
         read_image(ImageSource("s", tmp_path / "s.tif", 4))
 
 

@@ -4,6 +4,8 @@ from partwise.data.errors import InputError
 
 #: Pixels in one image or video frame; a 200-megapixel phone photograph fits.
 MAX_PIXELS = 210_000_000
+#: How many times its shorter side a picture's longer side may be.
+MAX_ASPECT = 500
 #: Named points of one object.
 MAX_POINTS = 5_000
 #: Labelled objects in one image.
@@ -17,9 +19,14 @@ MAX_CONFIG_BYTES = 5_000_000
 
 
 def require_pixels(name: object, width: int, height: int) -> None:
-    """Refuse a picture that is too large, before it is decoded."""
+    """Refuse a picture that is too large or too thin, before it is decoded."""
     if width * height > MAX_PIXELS:
         raise too_many_pixels(name)
+    if max(width, height) > MAX_ASPECT * min(width, height) > 0:
+        raise InputError(
+            f"{name} is {width:,} by {height:,} pixels, beyond the limit of {MAX_ASPECT} times as "
+            "long as it is wide. Check that it is a picture, or cut it into pieces."
+        )
 
 
 def too_many_pixels(name: object) -> InputError:

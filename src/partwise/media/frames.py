@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from partwise.data.errors import InputError
-from partwise.media.pixels import GREY_WEIGHTS, standard_pixels
-from partwise.media.stills import turn
+from partwise.media.pixels import GREY_WEIGHTS, standard_pixels, turn
 
 if TYPE_CHECKING:
     from av import VideoFrame

@@ -1,25 +1,34 @@
 """Reading any picture as 8-bit pixels the way up it is displayed, and writing one."""
 
+from __future__ import annotations
+
+import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import contextmanager
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from partwise.data.errors import InputError
 from partwise.data.files import atomic_path
 from partwise.data.labels import ImageSource, Labels
 from partwise.media.folders import is_image, is_tiff, is_video
 from partwise.media.pixels import standard_pixels
-from partwise.media.stills import StillFile
+from partwise.media.stills import StillFile, pillow_array, reporting
 from partwise.media.video import Video
+
+if TYPE_CHECKING:
+    from partwise.media.tiffs import TiffFrames
 
 __all__ = [
     "Picture",
+    "exif_orientation",
+    "frame_times",
     "image_size",
     "is_image",
     "is_video",
@@ -27,12 +36,14 @@ __all__ = [
     "read_image",
     "read_images",
     "require_labelled_sizes",
+    "stated_resolution",
     "write_image",
 ]
 
 Picture: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray
 
 _JPEG_QUALITY = 95
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 #: An object at the edge leaves a few points outside; a copy of half the size, about three in four.
 _STRAY_SHARE = 0.25
 _IF_RESIZED = "Give --images the folder of the originals, or correct the labels."
@@ -40,7 +51,7 @@ _IF_TURNED = "Turn it back or remove its rotation tag, or label it again."
 
 
 def read_image(source: Picture, *, colour: bool | None = None) -> np.ndarray:
-    """The pixels of a file, a page of a stack, a video frame, embedded bytes or an array.
+    """The pixels of a file, a frame of a stack or video, embedded bytes, an array or a PIL image.
 
     Parameters
     ----------
@@ -71,8 +82,8 @@ def read_images(sources: Iterable[Picture], *, colour: bool | None = None) -> It
             for frame in Video(path).frames_at(indices, colour=colour is not False):
                 yield standard_pixels(frame.pixels, colour, path)
         else:
-            with closing(StillFile(path, path)) as stack:
-                yield from (standard_pixels(stack.pixels(page), colour, path) for page in indices)
+            with _opened(path) as stack:
+                yield from (stack.pixels(frame, colour) for frame in indices)
 
 
 def image_size(source: Picture) -> tuple[int, int]:
@@ -83,7 +94,7 @@ def image_size(source: Picture) -> tuple[int, int]:
         return width, height
     if source.data is None and source.path is not None and is_video(source.path):
         return Video(source.path).size
-    with closing(_open(source)) as still:
+    with _opened(source) as still:
         return still.size(_page(source))
 
 
@@ -118,17 +129,36 @@ def require_labelled_sizes(labels: Labels) -> None:
 
 
 def page_count(path: str | os.PathLike[str]) -> int:
-    """How many pictures an image file holds: 1 unless it is a TIFF stack."""
+    """How many frames an image file holds: 1 unless it is a TIFF stack."""
     if not is_tiff(path):
         return 1
-    with closing(StillFile(Path(path), path)) as still:
-        return still.page_count()
+    with _opened(path) as still:
+        return len(still)
+
+
+def frame_times(path: str | os.PathLike[str]) -> list[float] | None:
+    """The seconds from a stack's first frame to each, if the file says."""
+    with _opened(path) as still:
+        return None if isinstance(still, StillFile) else still.times
+
+
+def exif_orientation(source: ImageSource | str | os.PathLike[str]) -> int:
+    """The EXIF orientation, 1 to 8, that reading applies to an image file. 1 is as stored."""
+    with _opened(source) as still:
+        return still.orientation
+
+
+def stated_resolution(source: ImageSource | str | os.PathLike[str]) -> tuple[float, str] | None:
+    """A TIFF's units per pixel and its unit: ImageJ's, or else "inch" or "cm".
+
+    None for other files, and if no unit is stated or the pixels are not square.
+    """
+    with _opened(source) as still:
+        return None if isinstance(still, StillFile) else still.resolution()
 
 
 def write_image(path: str | os.PathLike[str], array: np.ndarray) -> None:
     """Save grey or RGB pixels atomically, in the format that the extension names."""
-    from PIL import Image
-
     if not is_image(path):
         raise InputError(f"Cannot write an image to {path}. End its name in .png, .jpg or .tif.")
     image = Image.fromarray(standard_pixels(array, None, "The array"))
@@ -141,7 +171,7 @@ def _as_source(source: Picture) -> ImageSource | np.ndarray:
         return source
     if isinstance(source, str | os.PathLike):
         return ImageSource(os.fspath(source), Path(source))
-    return np.asarray(source)
+    return pillow_array(source) if isinstance(source, Image.Image) else np.asarray(source)
 
 
 def _shared_file(source: ImageSource | np.ndarray) -> Path | None:
@@ -156,8 +186,8 @@ def _read_alone(source: ImageSource | np.ndarray, colour: bool | None) -> np.nda
         return standard_pixels(source, colour, "The array")
     if source.data is None and source.path is not None and is_video(source.path):
         raise InputError(f"{source.path} is a video, not an image. Pass one of its frames.")
-    with closing(_open(source)) as still:
-        return standard_pixels(still.pixels(_page(source)), colour, source)
+    with _opened(source) as still:
+        return still.pixels(_page(source), colour)
 
 
 def _page(source: ImageSource) -> int:
@@ -165,9 +195,21 @@ def _page(source: ImageSource) -> int:
     return source.frame or 0 if source.data is None else 0
 
 
-def _open(source: ImageSource) -> StillFile:
-    if source.data is not None:
-        return StillFile(source.data, source)
-    if source.path is None:
+@contextmanager
+def _opened(source: ImageSource | str | os.PathLike[str]) -> Iterator[StillFile | TiffFrames]:
+    """An open image file. Every failure is an ``InputError`` that names it."""
+    if not isinstance(source, ImageSource):
+        source = ImageSource(os.fspath(source), Path(source))
+    data, path = source.data, source.path or Path()
+    if data is None and source.path is None:
         raise InputError(f"Cannot find {source.name}. Name the folder that holds it with --images.")
-    return StillFile(source.path, source.path)
+    name = path if data is None else source
+    with reporting(name), path.open("rb") if data is None else io.BytesIO(data) as file:
+        start = file.read(4)
+        file.seek(0)
+        if start in _TIFF_STARTS:
+            from partwise.media.tiffs import TiffFrames
+
+            yield TiffFrames(file, name)
+        else:
+            yield StillFile(file, name)

@@ -1,0 +1,121 @@
+"""Choosing which values of a deep picture (more than 8 bits, signed or float) are black and white.
+
+Cameras put 8 to 16 bits in a file without saying how many, so the values have to tell. The choice
+ignores hot pixels and glints, and moves smoothly with the picture's brightness, so that similar
+pictures are mapped alike even when nothing says that they belong together.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+#: How many frames of a stack or video choose the window for all of it.
+SAMPLED_FRAMES = 9
+_SAMPLED_PIXELS = 100_000
+#: The extreme pixels that are ignored: this many, or one in 10,000, but at most one in 200.
+_GLINT_PIXELS = 64
+#: The brightest value, and the white for it, in bits. Filling over half of a depth shows that
+#: depth; between those ranges white rises steadily to the next.
+_TOP_BITS = (8, 9, 10, 11, 12, 13, 14, 15, 16, 128)
+_WHITE_BITS = (8, 10, 10, 12, 12, 14, 14, 16, 16, 128)
+#: What 8-bit values are multiplied by to widen them, and how many must agree to show it.
+_WIDENINGS = (257, 256, 64, 16, 4)
+_TELLING_VALUES = 8
+#: A picture that would span fewer grey levels, as a thermal camera's does, is stretched to these.
+_FEWEST_LEVELS = 32
+
+
+class Window(NamedTuple):
+    """The values from ``black`` to ``white`` are spread evenly over the 256 grey levels."""
+
+    black: float
+    white: float
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """``values`` as uint8. NaN is black."""
+        with np.errstate(over="ignore"):
+            levels = np.subtract(values, self.black, dtype=np.result_type(values, np.float32))
+            levels /= (self.white - self.black) / 256
+        return np.fmin(np.fmax(levels, 0, out=levels), 255, out=levels).astype(np.uint8)
+
+
+def choose_window(pictures: Iterable[np.ndarray]) -> Window:
+    """One window for all the pictures, each (H, W) or (H, W, channels)."""
+    samples, ranges, floating = [], [], False
+    for picture in pictures:
+        sample, glint = _despeckled(picture)
+        samples.append(sample)
+        ranges.append(_extremes(sample, glint))
+        floating = picture.dtype.kind == "f"
+    (least, *_), (low, *_), highs, (*_, most) = np.sort(np.array(ranges).T).tolist()
+    # One overexposed frame must not blacken the rest.
+    high = min(highs[-1], 4 * highs[-2]) if len(highs) > 2 and highs[-2] > 0 else highs[-1]
+    values = np.unique(np.concatenate(samples))
+    values = values[(values >= low) & (values <= high)].astype(float)
+
+    count = _float_count(values, high) if floating else 1.0
+    whole = _are_whole(values / count)
+    step = _widening(values / count) if whole else 1
+    bits = np.interp(np.log2(max(high / count + 1, 1)), _TOP_BITS, _WHITE_BITS)
+    black, white = -count / 2, (float(max(2**bits, 256 * step)) - 0.5) * count
+    # Resampling leaves a picture slightly below zero; signed data lies far below.
+    signed = float(np.clip(-20 * low / high - 1, 0, 1)) if high > 0 else float(low < 0)
+    if signed and high > low:
+        black, white = black + signed * (low - black), white + signed * (high - white)
+    elif whole and most / count < 256 * step and least >= 0:
+        return Window(black, black + 256 * step * count)
+    narrowest = 256.0 if whole and count == 1 else 0.0
+    return _stretched(Window(black, white), least, high if high > least else most, narrowest)
+
+
+def _despeckled(picture: np.ndarray) -> tuple[np.ndarray, int]:
+    """A sorted sample of the values, without lone pixels, and how many of them a glint covers."""
+    import cv2
+
+    area = picture.shape[0] * picture.shape[1]
+    stride = int(np.sqrt(area / _SAMPLED_PIXELS)) or 1
+    with np.errstate(over="ignore"):
+        values = np.require(picture, np.uint16 if picture.dtype == np.uint16 else np.float32, "C")
+    if picture.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        values = np.where(finite, values, np.median(values[finite]) if finite.any() else 0)
+    sample = np.sort(cv2.medianBlur(values, 3)[::stride, ::stride], axis=None)
+    glint = min(max(_GLINT_PIXELS, area / 10_000), area / 200)
+    return sample, int(glint * len(sample) / area)
+
+
+def _extremes(sample: np.ndarray, glint: int) -> tuple[float, float, float, float]:
+    """The least value, the lowest and highest without glints, and the greatest."""
+    # A saturated glint may be larger, since clipping it loses nothing.
+    unsaturated = int(np.searchsorted(sample, sample[-1]))
+    end = unsaturated if unsaturated > 0.99 * len(sample) else len(sample)
+    return sample[0], sample[glint], sample[end - 1 - glint], sample[-1]
+
+
+def _float_count(values: np.ndarray, high: float) -> float:
+    """What one count of a sensor is in floats, which run to 1, to 255 or to its depth."""
+    if high > 1 and _are_whole(values):
+        return 1.0
+    return float(255 ** np.interp(np.log2(max(high, 1)), (0, 5), (-1, 0)))
+
+
+def _are_whole(counts: np.ndarray) -> bool:
+    return bool((np.abs(counts - np.rint(counts)) < 1e-3).all())
+
+
+def _widening(counts: np.ndarray) -> int:
+    """Low bits that are never used show that even a dark picture was widened from 8 bits."""
+    if len(counts) < _TELLING_VALUES or counts[-1] < 256:
+        return 1
+    return next((step for step in _WIDENINGS if not (np.rint(counts) % step).any()), 1)
+
+
+def _stretched(window: Window, low: float, high: float, narrowest: float) -> Window:
+    """Narrowed if ``low`` to ``high`` fills little of it, and then moved to put them mid-grey."""
+    width, wanted = window.white - window.black, (high - low) * 256 / _FEWEST_LEVELS
+    if not 0 < wanted < width:
+        return window
+    middle, share = (low + high) / 2, wanted / width
+    level = share * (middle - window.black) / width + (1 - share) / 2
+    wanted = max(wanted, narrowest)
+    return Window(middle - level * wanted, middle + (1 - level) * wanted)
