@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -117,10 +118,14 @@ class Trainer:
 
     def wait(self, timeout: float | None = None) -> bool:
         """Block until there is nothing left to do. False if ``timeout`` seconds ran out first."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         with self._changed:
-            return self._changed.wait_for(
-                lambda: self._closed or not (self._busy or self._has_work()), timeout
-            )
+            while not self._closed and (self._busy or self._has_work()):
+                if (left := deadline - time.monotonic()) <= 0:
+                    return False
+                # On Windows, Ctrl-C takes effect only between waits.
+                self._changed.wait(min(left, 0.2))
+        return True
 
     def close(self) -> None:
         with self._changed:

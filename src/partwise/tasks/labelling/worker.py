@@ -1,22 +1,25 @@
 """A second process for long jobs.
 
 In a thread, training would hold the interpreter's lock between its kernels, and every answer to a
-dragged point would queue behind it. `multiprocessing` would run the caller's script again.
+dragged point would queue behind it. loky starts the process without running the caller's script
+again. Its executor is not used, as that cannot stop a job and makes an exit wait for one.
 """
 
 import io
 import logging
 import os
 import pickle
-import subprocess
-import sys
+import signal
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 from partwise.data.errors import InputError
 from partwise.data.progress import Progress
@@ -25,11 +28,6 @@ from partwise.storage.records import from_records, to_records
 
 Result = TypeVar("Result")
 
-#: Ctrl-C reaches both processes, and it is for the parent to end this one.
-_START = (
-    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    f"from {__name__} import serve; serve()"
-)
 _REPORT_SECONDS = 0.1
 
 
@@ -41,23 +39,23 @@ class Worker:
     """Runs one job at a time, in a process that ends when this one does, however that happens."""
 
     def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._starting = threading.Lock()
+        self._process: BaseProcess | None = None
+        self._lock = threading.Lock()
         self._closed = False
 
     def run(
         self, job: Callable[[Progress], Result], progress: Progress, wanted: Callable[[], bool]
     ) -> Result:
         """The result of a picklable ``job``, which stops soon after it is no longer ``wanted``."""
-        process = self._started()
-        assert process.stdin and process.stdout
         try:
-            _send(process.stdin, job)
-            while (answer := pickle.load(process.stdout))[0] == "progress":
+            process, pipe = self._started()
+            _receive(process, pipe)  # It is ready.
+            _send(pipe, job)
+            while (answer := _receive(process, pipe))[0] == "progress":
                 progress(*answer[1])
                 if not wanted():
-                    _send(process.stdin, None)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+                    _send(pipe, None)
+        except (EOFError, OSError):
             self._end()
             if self._closed:
                 raise StoppedError from None
@@ -69,35 +67,47 @@ class Worker:
         return answer[1]
 
     def close(self) -> None:
+        """End the process at once. Any thread may call this."""
         self._closed = True
         self._end()
 
-    def _started(self) -> "subprocess.Popen[bytes]":
-        with self._starting:
+    def _started(self) -> tuple[BaseProcess, Connection]:
+        from loky.backend import get_context
+
+        # Being local, this is sent as code, and so runs before partwise's slow imports.
+        def main(pipe: Connection, module: str) -> None:
+            # Ctrl-C reaches both processes, and it is for the parent to end this one.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            import_module(module).serve(pipe)
+
+        with self._lock:
             if self._closed:
                 raise StoppedError
             if self._process is None:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _START],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                )
-            return self._process
+                context: Any = get_context("loky")
+                self._pipe, theirs = context.Pipe()
+                process = context.Process(target=main, args=(theirs, __name__), daemon=True)
+                # No file in the working folder may stand in for a module, in loky's helpers too.
+                earlier = os.environ.get("PYTHONSAFEPATH", "")
+                os.environ["PYTHONSAFEPATH"] = "1"
+                try:
+                    with theirs:
+                        process.start()
+                finally:
+                    os.environ["PYTHONSAFEPATH"] = earlier
+                self._process = process
+            return self._process, self._pipe
 
     def _end(self) -> None:
-        with self._starting:
-            process, self._process = self._process, None
-        if process is not None:
-            # Leaving the block closes the pipes, which may hold bytes that nobody will read.
-            with suppress(OSError), process:
-                process.kill()
+        with self._lock:
+            if self._process is not None:
+                self._process.terminate()
+                self._process.join()
+                self._process = None
 
 
-def serve() -> None:
+def serve(pipe: Connection) -> None:
     """The worker's side: run each job that arrives, and stop the current one on a None."""
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     logging.getLogger("partwise").addHandler(logging.NullHandler())
     jobs: SimpleQueue[Callable[[Progress], object]] = SimpleQueue()
     stop, sending, reported = threading.Event(), threading.Lock(), 0.0
@@ -105,7 +115,7 @@ def serve() -> None:
     def listen() -> None:
         try:
             while True:
-                if (job := pickle.load(sys.stdin.buffer)) is None:
+                if (job := pipe.recv()) is None:
                     stop.set()
                 else:
                     stop.clear()
@@ -113,9 +123,9 @@ def serve() -> None:
         finally:
             os._exit(0)
 
-    def answer(kind: str, content: object) -> None:
-        with sending, suppress(BrokenPipeError):
-            _send(answers, (kind, content))
+    def answer(kind: str, content: object = None) -> None:
+        with sending, suppress(ConnectionError):
+            _send(pipe, (kind, content))
 
     def progress(stage: str, done: float, total: float | None) -> None:
         nonlocal reported
@@ -127,6 +137,7 @@ def serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
+        answer("ready")
         try:
             answer("result", jobs.get()(progress))
         except (InputError, StoppedError) as error:
@@ -145,7 +156,13 @@ def _restored(*stored: Any) -> object:
     return from_records(*stored)[-1]
 
 
-def _send(pipe: IO[bytes], message: object) -> None:
+def _receive(process: BaseProcess, pipe: Connection) -> tuple[str, Any]:
+    # On Windows the pipe stays open if the process ends before it has taken its side.
+    if pipe not in wait([pipe, process.sentinel]):
+        raise EOFError
+    return pipe.recv()
+
+
+def _send(pipe: Connection, message: object) -> None:
     _Pickler(content := io.BytesIO()).dump(message)
-    pipe.write(content.getbuffer())
-    pipe.flush()
+    pipe.send_bytes(content.getbuffer())
