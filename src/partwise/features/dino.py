@@ -4,6 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.util import find_spec
@@ -147,7 +148,7 @@ def _has_bfloat16(device: str) -> bool:
 
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _run(network: Any, images: np.ndarray) -> np.ndarray:
@@ -157,7 +158,8 @@ def _run(network: Any, images: np.ndarray) -> np.ndarray:
         # Worker threads already fill the cores.
         torch.set_num_threads(1)
     device = network.device.type
-    halved = _has_bfloat16(device)
-    with torch.inference_mode(), torch.autocast(device, torch.bfloat16, enabled=halved):
+    # Even when disabled, autocast checks that the device supports the type.
+    precision = torch.autocast(device, torch.bfloat16) if _has_bfloat16(device) else nullcontext()
+    with torch.inference_mode(), precision:
         batch = torch.from_numpy(images).permute(0, 3, 1, 2).to(device)
         return network(batch).last_hidden_state[:, 1:].float().cpu().numpy()
