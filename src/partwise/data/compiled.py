@@ -1,10 +1,15 @@
 """The one way that hot loops are compiled."""
 
+import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core import config
+from numba.misc.appdirs import AppDirs
 
 #: Sums may be reordered so that they vectorise, but infinities keep their meaning.
 _REORDERING = {"contract", "reassoc", "nsz", "arcp"}
@@ -22,7 +27,27 @@ def brief_kernel(function: Callable[..., Any]) -> Any:
 
 def _compiled(function: Callable[..., Any], nogil: bool) -> Any:
     compiled = njit(nogil=nogil, error_model="numpy", fastmath=_REORDERING)(function)
+    chosen = config.CACHE_DIR
+    config.CACHE_DIR = chosen or _cache_folder()
     # Where neither can be written, as in some containers, each run compiles afresh.
     with suppress(RuntimeError):
         compiled.enable_caching()
+    config.CACHE_DIR = chosen
     return compiled
+
+
+@cache
+def _cache_folder() -> str:
+    """The user's cache folder, or "" if files can be made beside the source.
+
+    On Windows, Numba's own check takes hours in an unwritable folder, and misses the limit on a
+    path's length. So the trial file has a name as long as any of Numba's.
+    """
+    trial = Path(__file__).with_name("__pycache__") / secrets.token_hex(45)
+    try:
+        trial.parent.mkdir(exist_ok=True)
+        trial.touch()
+        trial.unlink()
+    except OSError:
+        return AppDirs("numba", appauthor=False).user_cache_dir
+    return ""

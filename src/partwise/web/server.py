@@ -1,6 +1,6 @@
 """Serving the page on this machine alone."""
 
-import os
+import asyncio
 import secrets
 import socket
 import threading
@@ -21,9 +21,8 @@ def serve(session: Session, port: int, announce: Callable[[str], None], browser:
     try:
         listener = socket.create_server((_HOST, port))
     except OSError as error:
-        raise InputError(
-            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another --port."
-        ) from None
+        cause = str(error.strerror).partition(" (while")[0]
+        raise InputError(f"Cannot listen on port {port}: {cause}. Choose another --port.") from None
     with listener:
         # Otherwise each small answer waits 40 ms for the browser to acknowledge its headers.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -37,4 +36,6 @@ def serve(session: Session, port: int, announce: Callable[[str], None], browser:
         config = uvicorn.Config(
             app, lifespan="off", ws="none", proxy_headers=False, access_log=False, log_level="error"
         )
-        uvicorn.Server(config).run([listener])
+        # Windows's default loop prints a traceback whenever a browser drops a connection.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(uvicorn.Server(config).serve([listener]))
