@@ -1,15 +1,16 @@
 PYTHON ?= python3
+VENV ?= .venv-test
 
 .PHONY: demo test
 
 demo: .venv-demo/installed
 	.venv-demo/bin/partwise demo
 
-test: .venv-test/installed
-	.venv-test/bin/python -m pytest -n auto
+test: $(VENV)/installed
+	$(VENV)/bin/python -m pytest -n auto $(ARGS)
 
 .venv-demo/installed: EXTRAS =
-.venv-test/installed: EXTRAS = [test]
+$(VENV)/installed: EXTRAS = [test]
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --editable ".$(EXTRAS)"
