@@ -1,5 +1,7 @@
 import io
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
@@ -14,6 +16,7 @@ from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.media.images import (
+    exif_orientation,
     image_size,
     page_count,
     read_image,
@@ -91,6 +94,17 @@ def test_arrays_of_any_type_match(array):
     assert_array_equal(read_image(array), RGB, strict=True)
 
 
+@pytest.mark.parametrize("mode", ["1", "P", "PA", "LA", "CMYK", "YCbCr", "HSV", "RGBX"])
+def test_a_pil_image_is_read_as_it_looks(mode):
+    image = Image.fromarray(RGB).convert(mode)
+    assert_array_equal(read_image(image, colour=True), image.convert("RGB"))
+
+
+@pytest.mark.parametrize("order", ["<u2", ">u2"])
+def test_a_sixteen_bit_pil_image_keeps_its_depth(order):
+    assert_array_equal(read_image(Image.fromarray((GREY * np.uint16(16)).astype(order))), GREY)
+
+
 def test_signed_data_is_stretched():
     assert read_image(np.array([[-1000, 0, 1550]], np.int16)).tolist() == [[0, 100, 255]]
 
@@ -116,6 +130,7 @@ def test_exif_orientation_is_applied(format, orientation):
     data = encoded(Image.fromarray(RGB), format, exif=exif)
     expected = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
     assert_array_equal(read_image(embedded(data)), expected)
+    assert exif_orientation(embedded(data)) == orientation
     assert (
         image_size(embedded(data)) == expected.size == ((24, 40) if orientation > 4 else (40, 24))
     )
@@ -184,13 +199,37 @@ def test_an_image_that_was_not_found_suggests_the_option():
         read_image(ImageSource("lost.png"))
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels_are_refused_from_the_header():
     png = bytearray(encoded(Image.fromarray(GREY), "PNG"))
     png[16:24] = struct.pack(">II", 20_000, 20_000)
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
     with pytest.raises(InputError, match="limit of 210,000,000 pixels"):
         read_image(embedded(bytes(png)))
+
+
+def test_a_picture_too_thin_is_refused_from_a_file_or_an_array():
+    line = np.zeros((1, 100_000), np.uint8)
+    files = [embedded(encoded(Image.fromarray(line), format)) for format in ("PNG", "TIFF")]
+    for source in (line, line.T, *files):
+        with pytest.raises(InputError, match="limit of 500 times as long"):
+            read_image(source)
+
+
+def test_importing_leaves_pillows_limit_alone():
+    code = (
+        "from PIL import Image; limit = Image.MAX_IMAGE_PIXELS; import partwise.media.tiffs, "
+        "partwise.media.images; assert Image.MAX_IMAGE_PIXELS == limit"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("format", ["PNG", "JPEG", "BMP", "TIFF"])
+def test_pictures_beyond_pillows_limit_open(monkeypatch, format):
+    data = encoded(Image.new("L", (1200, 1000), 7), format, compression="tiff_lzw")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 400_000)
+    assert (read_image(embedded(data)) == 7).all()
+    assert Image.MAX_IMAGE_PIXELS == 400_000
 
 
 @pytest.mark.filterwarnings("ignore")

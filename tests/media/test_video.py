@@ -1,15 +1,21 @@
 from fractions import Fraction
+from itertools import repeat
+from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource
 from partwise.media.images import image_size, read_image, read_images
 from partwise.media.video import Video, VideoWriter
+from partwise.tasks.clips import gather
+from partwise.tasks.observing import Observation
+from partwise.tasks.overlays import write_film
 
 pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
 
@@ -28,9 +34,11 @@ def number_of(pixels):
     return int((read_image(pixels, colour=False)[8, 4::8] > 127) @ (1 << np.arange(12)))
 
 
-def encode(path, pictures, codec="libx264", layout="yuv420p", times=None, prepare=None, **options):
+def encode(
+    path, pictures, codec="libx264", layout="yuv420p", times=None, prepare=None, rate=25, **options
+):
     with av.open(str(path), "w") as file:
-        stream = file.add_stream(codec, 25, options)
+        stream = file.add_stream(codec, rate, options)
         stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         stream.codec_context.pix_fmt = layout
         if times:
@@ -38,7 +46,9 @@ def encode(path, pictures, codec="libx264", layout="yuv420p", times=None, prepar
         if prepare:
             prepare(stream)
         for index, picture in enumerate(pictures):
-            frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+            frame = av.VideoFrame.from_ndarray(
+                picture, format="rgb24" if picture.dtype == np.uint8 else layout
+            )
             frame.pts = times[index] if times else index
             file.mux(stream.encode(frame))
         file.mux(stream.encode())
@@ -110,6 +120,88 @@ def test_variable_frame_rate_keeps_every_frame_and_its_time(tmp_path):
     frames = list(video.frames(colour=False))
     assert [number_of(frame.pixels) for frame in frames] == list(range(6))
     assert_allclose([frame.time * 1000 for frame in frames], times, atol=0.5)
+
+
+def overlay_of(source, path):
+    clips = gather(source).clips
+    write_film(path, [(clip, repeat(Observation())) for clip in clips], map)
+    with av.open(str(path)) as file:
+        seconds = file.duration / 1e6
+    return [frame.time for frame in Video(path).frames(colour=False)], seconds
+
+
+@pytest.mark.parametrize("count", [6, 100])
+@pytest.mark.parametrize("rate", [10, 60])
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.h264", "libx264"),
+        ("a.hevc", "libx265"),
+        ("a.wmv", "wmv2"),
+        ("a.flv", "flv"),
+        ("a.mts", "libx264"),
+        ("a.avi", "libx264"),
+        ("a.mkv", "libx264"),
+    ],
+)
+def test_times_and_overlays_follow_the_rate(tmp_path, name, codec, rate, count):
+    path = encode(tmp_path / name, [numbered(i) for i in range(count)], codec, rate=rate)
+    expected = np.arange(count) / rate
+    assert_allclose([f.time for f in Video(path).frames(colour=False)], expected, atol=1e-3)
+    times, seconds = overlay_of(path, tmp_path / "overlay.mp4")
+    assert_allclose(times, expected, atol=2e-3)
+    assert seconds == pytest.approx(count / rate, abs=0.005)
+
+
+@pytest.mark.parametrize("overlay", ["o.mp4", "o.mkv", "o.avi"])
+def test_an_overlay_keeps_gaps_and_starts_at_zero(tmp_path, overlay):
+    times = np.array([0, 40, 80, 120, 520, 560, 600, 2000])
+    pictures = [numbered(i) for i in range(8)]
+    path = encode(tmp_path / "a.mkv", pictures, times=(5000 + times).tolist(), rate=90)
+    shown, seconds = overlay_of(path, tmp_path / overlay)
+    assert_allclose(np.array(shown) * 1000, times, atol=1)
+    assert seconds == pytest.approx(2.04, abs=0.04)
+
+
+def test_the_overlay_of_a_wmv_with_a_false_rate_lasts_as_long(tmp_path):
+    path = Path(__file__).parents[1] / "cases" / "wmv-overlay-speed" / "v.wmv"
+    assert overlay_of(path, tmp_path / "o.mp4")[1] == pytest.approx(1.0, abs=0.02)
+
+
+@pytest.mark.parametrize(("interval", "shown"), [(0.02, 0.02), (2, 2), (600, 0.1)])
+def test_the_overlay_of_a_stack_follows_its_interval_unless_a_time_lapse(tmp_path, interval, shown):
+    frames, stated = np.zeros((5, 16, 16), np.uint8), {"axes": "TYX", "finterval": interval}
+    tifffile.imwrite(tmp_path / "s.tif", frames, imagej=True, metadata=stated)
+    assert_allclose(overlay_of(tmp_path / "s.tif", tmp_path / "o.mp4")[0], shown * np.arange(5))
+
+
+def test_reordered_frames_of_an_avi_are_timed_in_order(tmp_path):
+    options = {"x264-params": "bframes=3:b-adapt=0:scenecut=0"}
+    path = encode(tmp_path / "a.avi", [numbered(i) for i in range(30)], **options)
+    assert_allclose([f.time for f in Video(path).frames(colour=False)], np.arange(30) / 25)
+
+
+def test_time_runs_on_where_recordings_were_joined(tmp_path):
+    part = encode(tmp_path / "a.mts", [numbered(i) for i in range(20)]).read_bytes()
+    (tmp_path / "b.mts").write_bytes(2 * part)
+    times = [frame.time for frame in Video(tmp_path / "b.mts").frames(colour=False)]
+    assert_allclose(times, np.arange(40) / 25, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
+def test_every_frame_of_a_deep_video_is_mapped_alike(tmp_path, name):
+    frames = np.random.default_rng(0).integers(400, 800, (64, 64), np.uint16)[None].repeat(30, 0)
+    frames[15:, :20, :20] += 2500
+    frames[3, 5, 5] = 65535
+    video = Video(encode(tmp_path / name, frames, "ffv1", "gray16le"))
+    for frame in [*video.frames(colour=False), *Video(video.path).frames_at([29, 2], colour=False)]:
+        assert_array_equal(frame.pixels[20:], frames[0, 20:] >> 4)
+
+
+def test_a_video_too_thin_to_be_a_picture_is_refused(tmp_path):
+    path = encode(tmp_path / "a.mkv", [np.zeros((2, 8000, 3), np.uint8)], "ffv1")
+    with pytest.raises(InputError, match=r"a\.mkv is 8,000 by 2 pixels, beyond the limit"):
+        Video(path)
 
 
 def test_a_wrong_frame_count_is_ignored(tmp_path):

@@ -46,6 +46,8 @@ class Decoder:
             codec in _REORDERED_CODECS and container.format.name.startswith(_TIMED_CONTAINERS)
         )
         self._first_stamp = first_stamp if countable else None
+        # AVI times its packets in stored order, and FFmpeg's guess at display times is wrong.
+        self._in_slots = codec in _REORDERED_CODECS and container.format.name == "avi"
 
     def __iter__(self) -> Iterator[tuple[int, VideoFrame | None]]:
         import av
@@ -57,6 +59,8 @@ class Decoder:
             if frames_before is not None:
                 self._stream.codec_context.flush_buffers()
                 awaited, index, failures, resuming = [], frames_before, 0, True
+            if self._in_slots:
+                packet.pts = packet.dts
             if packet.pts is not None and not packet.is_discard:
                 heapq.heappush(awaited, packet.pts)
             try:
@@ -65,6 +69,8 @@ class Decoder:
                 failures += 1
                 continue
             for frame in decoded:
+                if self._in_slots and awaited and not failures:
+                    frame.pts = awaited[0]
                 # A threaded decoder reports a failure late, so its place is found from timestamps.
                 while awaited and frame.pts is not None and awaited[0] <= frame.pts:
                     if heapq.heappop(awaited) < frame.pts and (failures or resuming):

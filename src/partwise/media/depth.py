@@ -51,6 +51,7 @@ def choose_window(pictures: Iterable[np.ndarray]) -> Window:
     (least, *_), (low, *_), highs, (*_, most) = np.sort(np.array(ranges).T).tolist()
     # One overexposed frame must not blacken the rest.
     high = min(highs[-1], 4 * highs[-2]) if len(highs) > 2 and highs[-2] > 0 else highs[-1]
+    high = high if high > least else most  # On perfectly flat ground a speck is the object.
     values = np.unique(np.concatenate(samples))
     values = values[(values >= low) & (values <= high)].astype(float)
 
@@ -66,7 +67,7 @@ def choose_window(pictures: Iterable[np.ndarray]) -> Window:
     elif whole and most / count < 256 * step and least >= 0:
         return Window(black, black + 256 * step * count)
     narrowest = 256.0 if whole and count == 1 else 0.0
-    return _stretched(Window(black, white), least, high if high > least else most, narrowest)
+    return _stretched(Window(black, white), least, high, narrowest)
 
 
 def _despeckled(picture: np.ndarray) -> tuple[np.ndarray, int]:
@@ -100,7 +101,7 @@ def _float_count(values: np.ndarray, high: float) -> float:
 
 
 def _are_whole(counts: np.ndarray) -> bool:
-    return bool((np.abs(counts - np.rint(counts)) < 1e-3).all())
+    return np.allclose(counts, np.rint(counts), rtol=1e-6, atol=0)
 
 
 def _widening(counts: np.ndarray) -> int:

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from partwise.data.errors import InputError
+from partwise.media.depth import Window
 from partwise.media.pixels import GREY_WEIGHTS, standard_pixels, turn
 
 if TYPE_CHECKING:
     from av import VideoFrame
 
 _LUMA_FIRST = frozenset(f"yuv{j}{n}p" for j in ("", "j") for n in (410, 411, 420, 422, 440, 444))
+#: Layouts that do not say how many of their bits the camera used.
+DEEP_LAYOUTS = ("gray16", "grayf32", "rgb48", "gbrp16", "gbrpf32")
 _FULL_RANGE = 2
 #: The shares of red and blue in luma for FFmpeg's colour spaces that differ from BT.601.
 _OTHER_LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
@@ -35,8 +38,6 @@ class Frame:
         Seconds since the first frame.
     """
 
-    __slots__ = ("_colour", "_decoded", "_orientation", "_pixels", "_video", "index", "time")
-
     def __init__(
         self,
         video: object,
@@ -45,10 +46,11 @@ class Frame:
         decoded: VideoFrame | None,
         colour: bool,
         orientation: tuple[bool, bool, bool],
+        window: Window | None,
     ) -> None:
         self.index, self.time = index, time
         self._video, self._decoded = video, decoded
-        self._colour, self._orientation = colour, orientation
+        self._colour, self._orientation, self._window = colour, orientation, window
         self._pixels: np.ndarray | None = None
 
     @property
@@ -62,15 +64,15 @@ class Frame:
                 raise InputError(
                     f"Frame {self.index} of {self._video} is damaged. Copy or export it again."
                 )
-            stored = _stored_pixels(self._decoded, self._colour)
+            stored = _stored_pixels(self._decoded, self._colour, self._window)
             self._pixels = np.ascontiguousarray(turn(stored, *self._orientation))
         return self._pixels
 
 
-def _stored_pixels(frame: VideoFrame, colour: bool) -> np.ndarray:
+def _stored_pixels(frame: VideoFrame, colour: bool, window: Window | None) -> np.ndarray:
     layout = frame.format.name
-    if layout.startswith("gray16"):
-        return standard_pixels(frame.to_ndarray(), colour, "The frame")
+    if layout.startswith(DEEP_LAYOUTS):
+        return standard_pixels(frame.to_ndarray(), colour, "The frame", window)
     if layout == "gray":
         return standard_pixels(_plane(frame, 0).copy(), colour, "The frame")
     if layout in _LUMA_FIRST and not colour:

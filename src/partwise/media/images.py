@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -17,6 +17,7 @@ from PIL import Image
 from partwise.data.errors import InputError
 from partwise.data.files import atomic_path
 from partwise.data.labels import ImageSource, Labels
+from partwise.media import misplaced
 from partwise.media.folders import is_image, is_tiff, is_video
 from partwise.media.pixels import standard_pixels
 from partwise.media.stills import StillFile, pillow_array, reporting
@@ -44,9 +45,6 @@ Picture: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray
 
 _JPEG_QUALITY = 95
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-#: An object at the edge leaves a few points outside; a copy of half the size, about three in four.
-_STRAY_SHARE = 0.25
-_IF_RESIZED = "Give --images the folder of the originals, or correct the labels."
 _IF_TURNED = "Turn it back or remove its rotation tag, or label it again."
 
 
@@ -99,33 +97,29 @@ def image_size(source: Picture) -> tuple[int, int]:
 
 
 def require_labelled_sizes(labels: Labels) -> None:
-    """Refuse labels that were made on images of another size than those that were found.
+    """Refuse labels that do not fit the images that were found.
 
-    That shows in a recorded size, or else in many points lying outside their images. Only headers
-    are read, and each video is opened once. Absent images are passed over.
+    They were made at another size, are not in pixels, or have a point far outside its image. Only
+    headers are read, unless all the points crowd into one corner. Absent images are passed over.
     """
     video_size = cache(image_size)
-    points = strays = 0
+    sized = []
     for image in labels:
         source = image.source
-        if not image.instances or not (source.path or source.data):
+        if not image.objects or not (source.path or source.data):
             continue
         in_video = source.data is None and is_video(source.path or "")
         size = video_size(source.path) if in_video else image_size(source)
         if image.size is not None and tuple(image.size) != size:
-            remedy = _IF_TURNED if tuple(image.size) == size[::-1] else _IF_RESIZED
+            remedy = _IF_TURNED if tuple(image.size) == size[::-1] else misplaced.IF_RESIZED
             raise InputError(
                 f"{source.path or source} is {size[0]} by {size[1]} pixels but was {image.size[0]} "
                 f"by {image.size[1]} in {labels.origin}, so its points would be misplaced. {remedy}"
             )
-        xy = np.concatenate([one.xy[one.visible] for one in image.instances])
-        points += len(xy)
-        strays += int(((xy < -1) | (xy > size)).any(axis=1).sum())
-    if strays > _STRAY_SHARE * points:
-        raise InputError(
-            f"{strays} of the {points} points in {labels.origin} lie outside their images, which "
-            f"were probably resized after labelling. {_IF_RESIZED}"
-        )
+        sized.append((image, size))
+    if sized:
+        misplaced.require_pixel_units(labels, sized, partial(read_image, colour=False))
+        misplaced.require_inside(labels, sized)
 
 
 def page_count(path: str | os.PathLike[str]) -> int:

@@ -1,6 +1,7 @@
 """Pictures that wait to be decoded by whichever thread works on them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -12,7 +13,7 @@ from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource
 from partwise.media.folders import is_video
 from partwise.media.frames import Frame
-from partwise.media.images import read_image, read_images
+from partwise.media.images import frame_times, read_image, read_images
 from partwise.media.video import Video
 
 
@@ -23,7 +24,7 @@ class Shot:
     Attributes
     ----------
     time
-        Seconds into its video, if it came from one.
+        Seconds into its video, or into a stack that states its timing.
     """
 
     source: ImageSource
@@ -54,18 +55,20 @@ def video_shots(
 
 def _contained_shots(path: Path, sources: list[ImageSource], colour: bool) -> Iterator[Shot]:
     """After a failure the file is opened again, unless that only showed where a video ends."""
-    done, end = 0, np.inf
+    done, end, times = 0, np.inf, {}
+    with suppress(InputError):  # Reading it will fail again, and be reported in its turn.
+        times = {} if is_video(path) else dict(enumerate(frame_times(path) or ()))
     while done < len(sources):
         frame = sources[done].frame or 0
         try:
             if frame >= end:
                 raise InputError(f"{path} has no frame {frame}. Check that it is the whole video.")
             for read in _readers(path, (sources[i] for i in range(done, len(sources))), colour):
-                yield Shot(sources[done], read)
+                yield Shot(sources[done], read, times.get(sources[done].frame or 0))
                 done += 1
         except InputError as error:
             end = min(end, sources[done].frame or 0) if is_video(path) else end
-            yield Shot(sources[done], partial(_fail, error))
+            yield Shot(sources[done], partial(_fail, error), times.get(sources[done].frame or 0))
             done += 1
 
 

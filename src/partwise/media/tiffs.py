@@ -221,4 +221,4 @@ def _orientation(page: Any) -> int:
 def _mean(planes: list[np.ndarray]) -> np.ndarray:
     if len(planes) == 1:
         return planes[0]
-    return (sum(plane.astype(float) for plane in planes) / len(planes)).astype(planes[0].dtype)
+    return np.mean(planes, axis=0).astype(planes[0].dtype)

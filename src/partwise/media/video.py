@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from types import TracebackType
@@ -17,8 +18,9 @@ from partwise.data.errors import InputError
 from partwise.data.files import atomic_path
 from partwise.data.limits import MAX_PIXELS, require_pixels
 from partwise.media.decoding import Decoder
+from partwise.media.depth import SAMPLED_FRAMES, Window, choose_window
 from partwise.media.folders import is_image, is_video
-from partwise.media.frames import Frame
+from partwise.media.frames import DEEP_LAYOUTS, Frame
 from partwise.media.pixels import standard_pixels
 
 if TYPE_CHECKING:
@@ -28,6 +30,13 @@ if TYPE_CHECKING:
 __all__ = ["Frame", "Video", "VideoWriter", "is_image", "is_video"]
 
 _DEFAULT_RATE = 25.0
+#: How many frames' timestamps check the stated rate, and by what share it may differ from theirs.
+_TIMED_FRAMES = 64
+_RATE_TOLERANCE = 0.02
+#: A clock that goes back by more frames than this was restarted, as where files were joined.
+_RESTART_FRAMES = 4
+#: Steps of a written video's clock in one frame at its usual rate.
+_TICKS = 120
 #: Playlists are left out, so that a file named like a video cannot make FFmpeg open another.
 _CONTAINERS = (
     "mov,avi,matroska,asf,flv,ogg,mpeg,mpegts,mpegvideo,mxf,h264,hevc,m4v,mjpeg,jpeg_pipe,gif"
@@ -43,7 +52,7 @@ class Video:
     size
         ``(width, height)`` as displayed, after any rotation.
     rate
-        Mean frames per second.
+        Frames per second at the start, by the timestamps where they contradict the metadata.
     estimated_frames
         What the metadata says, for progress bars; it may be wrong. None if it says nothing.
     """
@@ -52,16 +61,18 @@ class Video:
         self.path = Path(path)
         with self._open() as (container, stream):
             require_pixels(self.path, stream.codec_context.width, stream.codec_context.height)
-            self.rate = float(stream.average_rate or stream.guessed_rate or _DEFAULT_RATE)
-            seconds = (container.duration or 0) / 1e6
-            self.estimated_frames = stream.frames or round(seconds * self.rate) or None
+            seconds, stated_frames = (container.duration or 0) / 1e6, stream.frames
             first = next((frame for _, frame in Decoder(container, stream) if frame), None)
             if first is None:
                 raise InputError(f"{self.path} has no readable frames. Copy or export it again.")
+            self.rate = _rate(container, stream)
+            self.estimated_frames = stated_frames or round(seconds * self.rate) or None
             self._orientation = _orientation(first)
+            self._deep = first.format.name.startswith(DEEP_LAYOUTS)
             self._first_time = first.time or 0.0
             self._first_stamp = None if first.interlaced_frame else first.pts
             stored = (first.width, first.height)
+            require_pixels(self.path, *stored)
             self.size = stored[::-1] if self._orientation[0] else stored
 
     def frames(
@@ -92,14 +103,33 @@ class Video:
                 yield frame
 
     def _numbered(self, decoder: Decoder, colour: bool) -> Iterator[Frame]:
-        time = -1 / self.rate
+        time, start = -1 / self.rate, self._first_time
+        window = self._window if self._deep else None
         for index, decoded in decoder:
             if decoded is None or decoded.time is None:
                 time += 1 / self.rate
             else:
-                time = decoded.time - self._first_time
+                if decoded.time - start < time - _RESTART_FRAMES / self.rate:
+                    start = decoded.time - time - 1 / self.rate
+                time = max(decoded.time - start, time)
             if index >= decoder.wanted:
-                yield Frame(self.path, index, time, decoded, colour, self._orientation)
+                yield Frame(self.path, index, time, decoded, colour, self._orientation, window)
+
+    @cached_property
+    def _window(self) -> Window:
+        """How every frame of a deep video is mapped to 8 bits."""
+        return choose_window(frame.to_ndarray() for frame in self._spread_frames())
+
+    def _spread_frames(self) -> Iterator[VideoFrame]:
+        """The first frame, and others from all through the video as far as seeking works."""
+        import av
+
+        with self._open() as (container, stream):
+            for place in np.linspace(0, container.duration or 0, SAMPLED_FRAMES):
+                with suppress(av.FFmpegError):
+                    if place:
+                        container.seek((container.start_time or 0) + int(place))
+                    yield from islice((one for _, one in Decoder(container, stream) if one), 1)
 
     @contextmanager
     def _decoder(self) -> Iterator[Decoder]:
@@ -130,6 +160,26 @@ class Video:
             ) from error
 
 
+def _rate(container: InputContainer, stream: VideoStream) -> float:
+    """Frames per second. Reads on from where the container stands."""
+    import av
+
+    stamps = []
+    with suppress(av.FFmpegError):
+        for packet in islice(container.demux(stream), _TIMED_FRAMES):
+            stamp = packet.pts if packet.dts is None else packet.dts
+            stamps += [] if stamp is None else [stamp * float(stream.time_base or 0)]
+    steps = np.diff(stamps)
+    steps = steps[steps > 0]
+    if not len(steps):
+        # A bare stream has no clock but its codec's; FFmpeg gives its container 25.
+        said = stream.codec_context.framerate if stream.start_time is None else stream.average_rate
+        return float(said or stream.guessed_rate or _DEFAULT_RATE)
+    timed = 1 / float(steps[steps < 1.75 * np.median(steps)].mean())  # Without dropped frames.
+    stated = (float(rate or 0) for rate in (stream.average_rate, stream.guessed_rate))
+    return next((rate for rate in stated if abs(rate / timed - 1) < _RATE_TOLERANCE), timed)
+
+
 def _orientation(frame: VideoFrame) -> tuple[bool, bool, bool]:
     """The display matrix as (transpose, then flip rows, then flip columns)."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
@@ -149,6 +199,9 @@ class VideoWriter:
         self.path, self.size, self.rate = Path(path), size, rate
         if self.path.suffix.lower() not in _WRITABLE:
             raise InputError(f"Cannot write a video to {path}. End its name in .mp4.")
+        # AVI has no timestamps, only a slot for each frame.
+        self._ticks = 1 if self.path.suffix.lower() == ".avi" else _TICKS
+        self._stamp = -self._ticks
 
     def __enter__(self) -> VideoWriter:
         self._session = self._encoding()
@@ -163,8 +216,11 @@ class VideoWriter:
     ) -> None:
         self._session.__exit__(kind, error, traceback)
 
-    def write(self, rgb: np.ndarray) -> None:
-        """Append one RGB or grey picture, scaled to ``size`` if it differs."""
+    def write(self, rgb: np.ndarray, time: float | None = None) -> None:
+        """Append one RGB or grey picture, scaled to ``size`` if it differs.
+
+        It is shown at ``time`` seconds, or else one frame after the last.
+        """
         import av
         import cv2
 
@@ -176,23 +232,30 @@ class VideoWriter:
             pixels = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         planes = cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420)
         frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
-        frame.pts = self._written
-        self._written += 1
-        self._stream.container.mux(self._stream.encode(frame))
+        due = self._stamp + self._ticks if time is None else round(time * self.rate * self._ticks)
+        frame.pts = self._stamp = max(due, self._stamp + 1, 0)
+        self._mux(frame)
+
+    def _mux(self, frame: VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            packet.duration = self._ticks  # Containers need it for the last frame.
+            self._stream.container.mux(packet)
 
     @contextmanager
     def _encoding(self) -> Iterator[None]:
         import av
 
         with atomic_path(self.path) as temporary, av.open(str(temporary.absolute()), "w") as file:
-            rate = Fraction(self.rate).limit_denominator(1001)
+            rate = Fraction(self.rate).limit_denominator(1001) or Fraction(1, 1001)
+            self.rate = float(rate)
             stream: Any = file.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "23"})
             codec = stream.codec_context
             codec.width, codec.height = (side + side % 2 for side in self.size)
             codec.pix_fmt = "yuv420p"
             # Untagged, players would take a large frame's colours for BT.709.
             codec.colorspace = 6
-            self._stream, self._written = stream, 0
+            codec.time_base = 1 / (rate * self._ticks)
+            self._stream = stream
             file.start_encoding()
             yield
-            file.mux(stream.encode())
+            self._mux(None)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from partwise.data.errors import InputError
+from partwise.data.limits import MAX_OBJECTS
 from partwise.data.pose import Pose
 from partwise.data.workers import Mapper
 from partwise.evaluation.splits import thumbnail
@@ -29,9 +30,9 @@ class Question:
     smooth: bool = False
 
     def __post_init__(self) -> None:
-        if self.instances is not None and not 1 <= self.instances <= MOST_OBJECTS:
+        if self.instances is not None and not 1 <= self.instances <= MAX_OBJECTS:
             raise InputError(
-                f"Cannot look for {self.instances} objects. Ask for 1 to {MOST_OBJECTS}, or all."
+                f"Cannot look for {self.instances} objects. Ask for 1 to {MAX_OBJECTS:,}, or all."
             )
 
 
@@ -44,7 +45,7 @@ class Observation:
     problem
         Why the picture could not be read, in which case it has no size or poses.
     time
-        Seconds into its video. None for a still, and for the failure of a whole video.
+        Seconds into its video or timed stack. None for a still, or if a whole video fails.
     identities
         A name for each pose, once they have been followed through time.
     """

@@ -1,17 +1,19 @@
 """Predictions drawn over their pictures, as image files or video."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import zip_longest
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from partwise.data.errors import InputError
 from partwise.data.palette import colour
 from partwise.data.pose import Pose
 from partwise.data.workers import Mapper
-from partwise.media.images import write_image
+from partwise.media.folders import is_tiff
+from partwise.media.images import frame_times, write_image
 from partwise.media.shots import Shot
 from partwise.media.video import Video, VideoWriter
 from partwise.tasks.clips import Clip
@@ -20,6 +22,8 @@ from partwise.tasks.observing import Observation
 #: Points less sure than this are drawn hollow, and without their edges.
 _SURE = 0.5
 _STILLS_PER_SECOND = 10
+#: A stack with more seconds between its frames is a time-lapse, and is played like stills.
+_LONGEST_INTERVAL = 5
 _SUBPIXEL_BITS = 4
 _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
@@ -70,21 +74,42 @@ def write_pictures(
 def write_film(
     path: Path, clips: Sequence[tuple[Clip, Iterable[Observation]]], mapper: Mapper
 ) -> None:
-    """One video of the clips, at the first picture's size. A damaged frame repeats the last."""
-    first = clips[0][0]
+    """One video of the clips, at the first picture's size and with each clip's own timing.
+
+    A video's damaged frame repeats the last.
+    """
     with ExitStack() as stack:
-        writer, latest = None, None
-        for canvas in mapper(_drawn, (pair for clip in clips for pair in _paired(*clip))):
-            latest = latest if canvas is None and first.video else canvas
-            if latest is None:
-                continue
-            if writer is None:
-                rate = (
-                    Video(first.sources[0].path or "").rate if first.video else _STILLS_PER_SECOND
-                )
-                size = latest.shape[1], latest.shape[0]
-                writer = stack.enter_context(VideoWriter(path, size, rate))
-            writer.write(_letterboxed(latest, writer.size))
+        writer, latest, start = None, None, 0.0
+        for clip, results in clips:
+            rate, time = _own_rate(clip), None
+            step = 1 / (rate or _STILLS_PER_SECOND)
+            for canvas, stamp in mapper(_drawn_at, _paired(clip, results)):
+                latest = latest if canvas is None and clip.video else canvas
+                if latest is None:
+                    continue
+                if writer is None:
+                    size = latest.shape[1], latest.shape[0]
+                    writer = stack.enter_context(VideoWriter(path, size, 1 / step))
+                following = 0.0 if time is None else time + step
+                time = stamp if rate and stamp is not None else following
+                writer.write(_letterboxed(latest, writer.size), start + time)
+            start += 0 if time is None else time + step
+
+
+def _own_rate(clip: Clip) -> float | None:
+    """Frames per second of a video, or of a stack that states them and is no time-lapse."""
+    first = clip.sources[0]
+    with suppress(InputError):
+        if clip.video:
+            return Video(first.path or "").rate
+        if first.path and is_tiff(first.path) and first.frame is not None and not first.data:
+            interval = float(np.median(np.diff(frame_times(first.path) or (0, 0))))
+            return 1 / interval if 0 < interval <= _LONGEST_INTERVAL else None
+    return None
+
+
+def _drawn_at(pair: tuple[Shot, Observation]) -> tuple[np.ndarray | None, float | None]:
+    return _drawn(pair), pair[0].time
 
 
 def _paired(clip: Clip, results: Iterable[Observation]) -> Iterator[tuple[Shot, Observation]]:
