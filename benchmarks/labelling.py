@@ -186,7 +186,7 @@ def picture(folder: Path, data: Path) -> Figures:
     figures = write_figures(folder, 40)
     truth = {image.source.name: image.objects[0].xy for image in figures}
     figures.images[9].objects[0].xy[4] += (-6, 22)
-    pw.write_labels(figures.subset([*range(0, 30, 3), 4, 20]), figures.path)
+    pw.write_labels(figures.subset([*range(0, 30, 3), 4, 20]), figures.path, overwrite=True)
     arguments = figures.path, folder, "--effort", 0.05
     with opened(figures.images[0].size, *arguments, window=(1240, 740)) as tab:
         tab.see("#model[data-kind=sure]")

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from partwise.data.labels import Labels
+from partwise.data.outputs import Guard
 from partwise.data.pose import Pose
 from partwise.data.progress import Progress, silent
 from partwise.data.skeleton import Skeleton
 from partwise.data.workers import one_blas_thread
 from partwise.evaluation.measures import Evaluation
-from partwise.formats import read_labels
+from partwise.formats import output_format, read_labels
 from partwise.media.images import Picture
 from partwise.model.hints import Hints
 from partwise.model.locator import Locator
@@ -26,6 +27,7 @@ from partwise.tasks.clips import PathLike, gather
 from partwise.tasks.cluster import cluster
 from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS, SUGGESTIONS
 from partwise.tasks.describing import describe_model
+from partwise.tasks.destinations import plan_destinations
 from partwise.tasks.observing import Question
 from partwise.tasks.predicting import Outcome
 from partwise.tasks.remembering import LatestSighting
@@ -39,7 +41,13 @@ class Model:
     An ``image`` is a path, an `ImageSource`, or a grey or RGB array of any depth. ``pin`` fixes
     named points at ``(x, y)`` pixels, and ``hidden`` names points that cannot be seen. Asking about
     the same image again reuses its appearance scores.
+
+    A call that writes replaces only what partwise wrote and is making anew, unless it is given
+    ``overwrite``. It never replaces an input, or a file of another kind.
     """
+
+    #: The file that it was loaded from or last saved to, which its predictions name.
+    path: Path | None = None
 
     def __init__(self, locator: Locator) -> None:
         self.locator = locator
@@ -102,6 +110,7 @@ class Model:
         images: PathLike | None = None,
         category: str | None = None,
         scheduler: str | None = None,
+        overwrite: bool = False,
         progress: Progress = silent,
     ) -> Outcome:
         """Write predictions for images, folders, videos and label files, as the command does.
@@ -110,13 +119,15 @@ class Model:
         resumes when it is repeated.
         """
         question = Question(None if instances == "all" else instances, smooth)
+        format = output_format(out, format)
+        gathered = gather(inputs, images, category)
+        drawn = Path(overlay) if overlay else None
         return predicting.predict(
             self.locator,
-            gather(inputs, images, category),
-            out,
+            gathered,
+            plan_destinations(gathered, Path(out), format, drawn, overwrite, self.path),
             question,
-            overlay=overlay,
-            format=format,
+            model_name=self.path.name if self.path else None,
             scheduler=scheduler,
             progress=progress,
         )
@@ -131,6 +142,7 @@ class Model:
         format: str | None = None,
         images: PathLike | None = None,
         category: str | None = None,
+        overwrite: bool = False,
         progress: Progress = silent,
     ) -> Labels:
         """The pictures most worth labelling next, with predictions, the most useful first.
@@ -141,21 +153,26 @@ class Model:
         if not (labels is None or isinstance(labels, Labels)):
             labels = read_labels(labels, images=images, category=category)
         format = format or suggesting.format_like(labels)
-        if out is not None:
-            suggesting.suggestion_file(Path(out), format)
         gathered = gather(inputs, images, category)
         done = [image.source for image in labels.labelled()] if labels else []
+        files = None
+        if out is not None:
+            guard = Guard(overwrite, [self.path, *gathered.files, *_files(labels)])
+            files = suggesting.plan_suggestions(
+                Path(out), format, guard, self.locator, gathered.clips, count, done
+            )
         chosen = suggesting.suggest(
             self.locator, gathered.clips, count, labelled=done, progress=progress
         )
         chosen.skipped = (*gathered.problems, *chosen.skipped)
-        if out is not None:
-            chosen.path = suggesting.write_suggestions(chosen, Path(out), format)
+        if files is not None:
+            chosen.path = files.write(chosen)
         return chosen
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model file atomically. It replaces nothing but an earlier model."""
-        save_model(self.locator, path)
+        save_model(self.locator, path, overwrite)
+        self.path = Path(path).absolute()
 
     def __repr__(self) -> str:
         return describe_model(self.locator)
@@ -179,7 +196,9 @@ def train(
 
 def load(path: PathLike) -> Model:
     """Read a model file. No code in it is run."""
-    return Model(load_model(path))
+    model = Model(load_model(path))
+    model.path = Path(path).absolute()
+    return model
 
 
 def evaluate(
@@ -187,17 +206,21 @@ def evaluate(
     labels: Labels | PathLike,
     *,
     report: PathLike | None = None,
+    overwrite: bool = False,
     progress: Progress = silent,
 ) -> Evaluation:
     """The model's errors on labels, overall and by point. ``report`` is an HTML page to write."""
     labels = _as_labels(labels)
     if report is None:
         return scoring.evaluate(model.locator, labels, progress)
-    from partwise.tasks.report.page import require_report_name, write_report
+    from partwise.tasks.report.page import report_target, write_report
 
-    require_report_name(report)
+    guard = Guard(overwrite, [model.path, *_files(labels)])
+    guard.check(target := report_target(report))
     evaluation = scoring.evaluate(model.locator, labels, progress)
-    write_report(report, model.locator, evaluation, labels.path.name if labels.path else "Labels")
+    with guard.writing(target) as temporary:
+        title = labels.path.name if labels.path else "Labels"
+        write_report(temporary, model.locator, evaluation, title)
     return evaluation
 
 
@@ -211,6 +234,10 @@ def audit(
 ) -> list[Suspect]:
     """Likely mistakes in labels, worst first, from ``folds`` models trained with ``options``."""
     return auditing.audit(_as_labels(labels), Options(effort=effort, **options), folds, progress)
+
+
+def _files(labels: Labels | None) -> list[Path | None]:
+    return [labels.path, *(image.source.path for image in labels)] if labels else []
 
 
 def _as_labels(labels: Labels | PathLike) -> Labels:

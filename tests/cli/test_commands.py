@@ -120,7 +120,12 @@ def test_an_interruption_leaves_no_broken_file(run, figure_model_file, monkeypat
 
     with monkeypatch.context() as patch:
         patch.setattr(journal.Journal, "add", add)
-        status, _, errors = run("predict", figure_model_file, "set", "-o", "out.csv")
+        # A shell starts its background jobs with SIGINT ignored, unlike a user's terminal.
+        earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            status, _, errors = run("predict", figure_model_file, "set", "-o", "out.csv")
+        finally:
+            signal.signal(signal.SIGINT, earlier)
     assert status == 130 and "resume" in errors and not Path("out.csv").exists()
     status, _, errors = run("predict", figure_model_file, "set", "-o", "out.csv")
     assert status == 0 and "Resuming after 1" in errors

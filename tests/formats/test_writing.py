@@ -40,7 +40,7 @@ def round_trip(request, tmp_path):
         pytest.importorskip("tables" if name.endswith(".h5") else "sleap_io")
 
     def run(labels):
-        write_labels(labels, tmp_path / "out" / name, format=format)
+        write_labels(labels, tmp_path / "out" / name, format=format, overwrite=True)
         return read_labels(tmp_path / "out" / name)
 
     return run
@@ -109,8 +109,8 @@ def test_a_note_lapses_when_its_point_is_moved_elsewhere(labels, tmp_path):
 def test_nothing_is_written_beside_labels_that_fit_their_format(labels, tmp_path):
     write_labels(labels.subset([0]), tmp_path / "out" / "a.csv")
     plain = replace(labels, images=[replace(labels.images[2], scale=None)])
-    write_labels(plain, tmp_path / "out" / "a.csv")
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["a.csv"]
+    write_labels(plain, tmp_path / "out" / "a.csv", overwrite=True)
+    assert [path.name for path in (tmp_path / "out").glob("[!.]*")] == ["a.csv"]
 
 
 def test_convert_writes_what_it_can_and_names_the_rest(put, tmp_path):
@@ -154,7 +154,7 @@ def test_a_data_set_is_not_rewritten_under_another_name(labels, tmp_path):
     write_labels(labels, tmp_path / "set" / "data.yaml")
     file = next((tmp_path / "set" / "labels" / "train").iterdir())
     file.write_text(edited := file.read_text() + "1 .5 .5 .1 .1" + " .5 .5 2" * 3)
-    with pytest.raises(InputError, match="holds other labels"):
+    with pytest.raises(InputError, match="one of the inputs"):
         convert_labels(
             tmp_path / "set" / "data.yaml", tmp_path / "set" / "b.yaml", category="mouse"
         )
@@ -205,15 +205,16 @@ def test_predictions_stream_in_flat_memory(labels, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["p.json", "p.csv"])
-def test_a_failure_midway_leaves_the_earlier_file_whole(labels, put, tmp_path, name):
+def test_a_failure_midway_leaves_the_earlier_file_whole(labels, tmp_path, name):
     def failing():
         yield from frames(2)
         raise KeyboardInterrupt
 
-    path = put(f"out/{name}", "earlier")
+    write_predictions(path := tmp_path / "out" / name, labels.skeleton, frames(1))
+    earlier = path.read_bytes()
     with pytest.raises(KeyboardInterrupt):
         write_predictions(path, labels.skeleton, failing())
-    assert [file.read_text() for file in path.parent.iterdir()] == ["earlier"]
+    assert [file.read_bytes() for file in path.parent.iterdir() if file.is_file()] == [earlier]
 
 
 @pytest.mark.parametrize("name", ["p.json", "p.csv", "p.tsv"])

@@ -16,6 +16,7 @@ from films import figure_film
 from PIL import Image
 
 import partwise as pw
+from partwise.data.outputs import RECORDS_FOLDER
 from partwise.media.video import Frame, Video
 from partwise.tasks import journal
 from partwise.tasks.figures import draw_figures, write_figures
@@ -61,7 +62,7 @@ def test_a_video_gives_a_row_and_a_time_per_frame(figure_model):
     assert np.linalg.norm(xy - np.load("truth.npy")[:, 0], axis=2).mean() < 2
     assert [float(time) for _, time in rows("out.timestamps.csv")[1:]] == [t / 25 for t in range(8)]
     assert sum(1 for _ in Video("out.mp4").frames(colour=False)) == 8
-    assert not list(Path().glob(".*"))
+    assert [path.name for path in Path().glob(".*")] == [RECORDS_FOLDER]
 
 
 def test_mixed_inputs_give_a_file_per_video_and_each_picture_once(figure_model):
@@ -72,7 +73,9 @@ def test_mixed_inputs_give_a_file_per_video_and_each_picture_once(figure_model):
     counts = {path.name: len(pw.read_labels(path)) for path in Path("out").glob("*.json")}
     assert counts == {"all.json": 6, "all_a.json": 8, "all_b.json": 3}
     assert outcome.pictures == 17 and not outcome.skipped
-    assert sorted(path.suffix for path in Path("drawn").iterdir()) == [".jpg"] * 6 + [".mp4"] * 2
+    assert (
+        sorted(path.suffix for path in Path("drawn").glob("[!.]*")) == [".jpg"] * 6 + [".mp4"] * 2
+    )
 
 
 def test_an_overlay_marks_the_points_and_nothing_else(figure_model):
@@ -175,7 +178,7 @@ def test_inputs_and_labels_are_never_replaced(figure_model, inputs, out, overlay
 @pytest.mark.parametrize("out", ["out.csv", "out.json", "out.tsv", "out.tps", "out.xml"])
 def test_earlier_predictions_are_replaced_and_refused_as_labels(figure_model, out):
     figure_model.predict("stills/figure_7_000.png", out)
-    figure_model.predict("stills/figure_7_001.png", out)
+    figure_model.predict("stills", out)
     assert "7_001" in Path(out).read_text()
     with pytest.raises(pw.InputError, match="accept-predictions"):
         pw.train(out)
@@ -188,7 +191,9 @@ def test_an_interrupted_run_resumes_to_the_same_files(figure_model, smooth):
     interrupted(figure_model, inputs, "parts/out.csv", after=7, smooth=smooth)
     assert Path("parts/out_b.csv").exists() and not Path("parts/out_a.csv").exists()
     assert figure_model.predict(inputs, "parts/out.csv", smooth=smooth).resumed == 7
-    whole, parts = ({p.name: p.read_bytes() for p in Path(f).iterdir()} for f in ("whole", "parts"))
+    whole, parts = (
+        {p.name: p.read_bytes() for p in Path(f).glob("out*")} for f in ("whole", "parts")
+    )
     assert whole == parts
 
 
@@ -229,7 +234,7 @@ def test_a_killed_run_resumes_from_its_last_commit(figure_model_file):
     assert model.predict("a.mp4", "out.csv").resumed == 3
     model.predict("a.mp4", "whole.csv")
     assert rows("out.csv") == rows("whole.csv")
-    assert not list(Path().glob(".*"))
+    assert [path.name for path in Path().glob(".*")] == [RECORDS_FOLDER]
 
 
 def test_a_second_run_on_one_output_is_refused(figure_model):
@@ -257,7 +262,7 @@ def test_a_full_disk_leaves_the_earlier_file_whole(figure_model, monkeypatch, wh
         patch.setattr(
             *((os, "fsync", no_space) if where == "output" else (journal, "_connect", cramped))
         )
-        figure_model.predict("a.mp4", "out.json")
+        figure_model.predict("a.mp4", "out.json", overwrite=True)
     assert Path("out.json").read_bytes() == earlier
-    figure_model.predict("a.mp4", "out.json")
+    figure_model.predict("a.mp4", "out.json", overwrite=True)
     assert len(json.loads(Path("out.json").read_text())["images"]) == 8

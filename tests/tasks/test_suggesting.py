@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from films import figure_film
@@ -48,5 +50,11 @@ def test_frames_are_saved_with_their_predictions(figure_model, tmp_path, monkeyp
         frame = int(image.source.path.stem.rpartition("_")[2])
         assert frame % 2 == 0
         assert np.abs(image.instances[0].xy - truth[frame, 0]).mean() < 2
-    with pytest.raises(pw.InputError, match="new folder"):
-        figure_model.suggest(tmp_path / "trial.mp4", 2, out=tmp_path / "next", format=format)
+    again = partial(figure_model.suggest, tmp_path / "trial.mp4", out=tmp_path / "next")
+    again(2, format=format)
+    with pytest.raises(pw.InputError, match="another model, count"):
+        again(3, format=format)
+    chosen.path.write_bytes(chosen.path.read_bytes() + b"\n")
+    with pytest.raises(pw.InputError, match="changed since"):
+        again(2, format=format)
+    again(2, format=format, overwrite=True)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from partwise.cli.console import progress_bars, show, show_json, tell
-from partwise.cli.shared import AsJson, Category, Images, LabelFile, ModelFile
+from partwise.cli.shared import AsJson, Category, Images, LabelFile, ModelFile, Overwrite
 
 
 def evaluate(
@@ -15,6 +15,7 @@ def evaluate(
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a page of charts and pictures.")
     ] = None,
+    overwrite: Overwrite = False,
     images: Images = None,
     category: Category = None,
     as_json: AsJson = False,
@@ -25,7 +26,9 @@ def evaluate(
 
     loaded, truth = api.load(model), read_labels(labels, images=images, category=category)
     with progress_bars() as progress:
-        evaluation = api.evaluate(loaded, truth, report=report, progress=progress)
+        evaluation = api.evaluate(
+            loaded, truth, report=report, overwrite=overwrite, progress=progress
+        )
     if as_json:
         show_json(evaluation.as_dict())
     else:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from partwise.cli.console import exit_if_skipped, show, show_json
-from partwise.cli.shared import AsJson, Category, Images
+from partwise.cli.shared import AsJson, Category, Images, Overwrite
 from partwise.data.errors import InputError
 
 
@@ -15,6 +15,7 @@ def inspect(
     plot: Annotated[
         Path | None, Option(metavar="PICTURE", help="Draw the model to a .png, .pdf or .svg file.")
     ] = None,
+    overwrite: Overwrite = False,
     images: Images = None,
     category: Category = None,
     as_json: AsJson = False,
@@ -28,10 +29,11 @@ def inspect(
     if file.suffix.lower() == SUFFIX or is_model_file(file):
         locator = load_model(file)
         if plot is not None:
+            from partwise.data.outputs import Guard
             from partwise.tasks.plots import save_figure
             from partwise.tasks.portrait import draw_model
 
-            save_figure(draw_model(locator), plot)
+            save_figure(draw_model(locator), plot, Guard(overwrite, [file]))
         facts, text = describing.model_facts(locator), describing.describe_model(locator)
     elif plot is not None:
         raise InputError(f"--plot draws a model, and {file} is not one. Leave the option out.")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from partwise.cli.console import exit_if_skipped, progress_bars, show, tell
-from partwise.cli.shared import Category, Format, Images, Inputs, ModelFile, Scheduler
+from partwise.cli.shared import Category, Format, Images, Inputs, ModelFile, Overwrite, Scheduler
 from partwise.data.errors import InputError
 
 
@@ -28,6 +28,7 @@ def predict(
     ] = None,
     format: Format = None,
     scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
     images: Images = None,
     category: Category = None,
 ) -> None:
@@ -51,6 +52,7 @@ def predict(
                 images=images,
                 category=category,
                 scheduler=scheduler,
+                overwrite=overwrite,
                 progress=progress,
             )
     except KeyboardInterrupt:

@@ -21,6 +21,10 @@ Category = Annotated[
     str | None, Option(metavar="NAME", help="The class to read, where the labels have several.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Overwrite = Annotated[
+    bool,
+    Option("--overwrite", help="Also replace outputs that were edited or came from elsewhere."),
+]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
 Format = Annotated[
     str | None,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from partwise.cli.console import exit_if_skipped, progress_bars, show
-from partwise.cli.shared import Category, Images, Inputs, ModelFile
+from partwise.cli.shared import Category, Images, Inputs, ModelFile, Overwrite
 from partwise.tasks.defaults import SUGGESTIONS
 
 
@@ -26,6 +26,7 @@ def suggest(
     format: Annotated[
         str | None, Option(metavar="NAME", help="The labelling tool's format; by default coco.")
     ] = None,
+    overwrite: Overwrite = False,
     images: Images = None,
     category: Category = None,
 ) -> None:
@@ -43,6 +44,7 @@ def suggest(
             format=format,
             images=images,
             category=category,
+            overwrite=overwrite,
             progress=progress,
         )
     show(

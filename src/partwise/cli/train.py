@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from partwise.cli.console import progress_bars, show, show_json
-from partwise.cli.shared import AsJson, Category, Images, LabelFile, Scheduler, Seed
+from partwise.cli.shared import AsJson, Category, Images, LabelFile, Overwrite, Scheduler, Seed
 from partwise.data.errors import InputError
 from partwise.recipes.options import (
     Covariance,
@@ -108,6 +108,7 @@ def train(
         str | None, _rectangles(metavar="DIR", help="Masks of skin, named like the images.")
     ] = None,
     scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
     images: Images = None,
     category: Category = None,
     as_json: AsJson = False,
@@ -115,14 +116,13 @@ def train(
     """Learn a model from labelled images."""
     began = time.perf_counter()
     from partwise import api
+    from partwise.data.outputs import Guard
     from partwise.formats import read_labels
-    from partwise.storage.model_file import require_model_target
+    from partwise.storage.model_file import model_target
     from partwise.tasks.describing import model_facts
-    from partwise.tasks.guarding import require_writable
 
-    require_model_target(out)
     examples = read_labels(labels, images=images, category=category)
-    require_writable(out)
+    Guard(overwrite).check(model_target(out))
     with progress_bars() as progress:
         model = api.train(
             examples,
@@ -157,7 +157,7 @@ def train(
             skin=None if skin is None else tuple(name.strip() for name in skin.split(",")),
             skin_masks=skin_masks,
         )
-    model.save(out)
+    model.save(out, overwrite=overwrite)
     seconds = time.perf_counter() - began
     if as_json:
         show_json({"model": str(out), "seconds": round(seconds, 2)} | model_facts(model.locator))

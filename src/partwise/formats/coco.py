@@ -2,17 +2,17 @@
 
 Beyond the standard keys, a category may have ``sticks``; an image ``group``, ``scale`` and
 ``frame_index``; an annotation ``identity``, ``score`` and ``keypoint_scores``; and
-``info.predicted`` marks a model's output.
+``info.predicted`` marks a model's output, whose ``info`` also names the model and the video.
 """
 
 import json
 import shutil
-import tempfile
 from typing import Any
 
 import numpy as np
 
 from partwise.data.errors import InputError
+from partwise.data.files import scratch_file
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.limits import require_points
 from partwise.data.skeleton import Skeleton
@@ -29,7 +29,7 @@ from partwise.formats.arrays import (
     plain,
 )
 from partwise.formats.documents import read_json, text_of
-from partwise.formats.jobs import Output, Request, text_file
+from partwise.formats.jobs import Output, Request
 
 Entry = dict[str, Any]
 
@@ -163,13 +163,14 @@ def category_of(skeleton: Skeleton) -> Entry:
 
 
 def write(output: Output) -> None:
-    info = {"description": "Written by partwise", "predicted": output.predicted}
+    info = {
+        "description": "Written by partwise",
+        "predicted": output.predicted,
+        **output.provenance,
+    }
     head = {"info": info, "licenses": [], "categories": [category_of(output.skeleton)]}
     # Images and annotations are separate lists, so one waits on disk while the other is written.
-    with (
-        text_file(output.path) as file,
-        tempfile.TemporaryFile("w+", dir=output.path.parent) as rest,
-    ):
+    with output.open() as file, scratch_file(output.path.parent) as rest:
         file.write(_encode(head)[:-1] + ',\n"images":[')
         count = 0
         for image_id, image in enumerate(output.images, 1):
@@ -203,7 +204,8 @@ def _image_entry(image_id: int, image: LabelledImage) -> Entry:
 def _annotation(instance: Instance, predicted: bool) -> Entry:
     flags = flags_of(instance).tolist()
     keypoints: list[float] = []
-    for (x, y), flag in zip(plain(instance.xy, predicted), flags, strict=True):
+    xy = plain(instance.xy, predicted and instance.confidence is not None)
+    for (x, y), flag in zip(xy, flags, strict=True):
         keypoints += (x, y, flag) if flag else (0, 0, 0)
     box = [round(float(value), 4) for value in box_of(instance)]
     entry = {
@@ -217,7 +219,7 @@ def _annotation(instance: Instance, predicted: bool) -> Entry:
     if instance.identity is not None:
         entry["identity"] = instance.identity
     if predicted:
-        confidence = np.sign(flags) if instance.confidence is None else instance.confidence
+        confidence = instance.visible if instance.confidence is None else instance.confidence
         scores = [make_number(score) or 0.0 for score in plain(confidence, predicted)]
         score = make_number(instance.score)
         entry["score"] = sum(scores) / len(scores) if score is None else score

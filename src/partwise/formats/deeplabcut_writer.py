@@ -1,7 +1,6 @@
 """Writing DeepLabCut's table, as CSV in flat memory or as HDF5."""
 
 import json
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from partwise.data.files import atomic_path
+from partwise.data.files import atomic_path, scratch_file
 from partwise.data.labels import Instance
 from partwise.formats.arrays import plain
 from partwise.formats.jobs import Output
@@ -56,8 +55,8 @@ def write(output: Output) -> None:
     else:
         write_table = _write_csv
     with (
-        atomic_path(output.path) as temporary,
-        tempfile.TemporaryFile("w+", dir=temporary.parent) as spool,
+        atomic_path(output.stage(output.path)) as temporary,
+        scratch_file(temporary.parent) as spool,
     ):
         survey = _spool(output, spool)
         columns = [
@@ -100,7 +99,8 @@ def _cells(instance: Instance, predicted: bool) -> str:
     if predicted:
         confidence = instance.visible if instance.confidence is None else instance.confidence
         values = np.column_stack([values, confidence])
-    return ",".join(number_cells(plain(values.ravel(), predicted)))
+    rounded = predicted and instance.confidence is not None
+    return ",".join(number_cells(plain(values.ravel(), rounded)))
 
 
 def _rows(

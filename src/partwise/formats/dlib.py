@@ -13,7 +13,7 @@ from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.formats.arrays import box_of, make_box, make_size, plain
 from partwise.formats.documents import xml_elements
-from partwise.formats.jobs import Output, Request, text_file
+from partwise.formats.jobs import Output, Request
 from partwise.formats.named import Point, Record, Shape, assemble
 
 _SIDES = ("left", "top", "width", "height")
@@ -57,7 +57,7 @@ def write(output: Output) -> None:
     skeleton = output.skeleton
     names = [quoteattr(_checked(output, name)) for name in skeleton.names]
     label = f"      <label>{escape(_checked(output, skeleton.category))}</label>\n"
-    with text_file(output.path) as file:
+    with output.open() as file:
         file.write('<?xml version="1.0" encoding="UTF-8"?>\n<dataset>\n<images>\n')
         for image in output.images:
             size = ' width="{}" height="{}"'.format(*image.size) if image.size else ""
@@ -76,7 +76,8 @@ def write(output: Output) -> None:
 
 def _parts(instance: Instance, names: list[str], predicted: bool) -> str:
     lines = []
-    points = zip(names, plain(instance.xy, predicted), instance.visible.tolist(), strict=True)
+    xy = plain(instance.xy, predicted and instance.confidence is not None)
+    points = zip(names, xy, instance.visible.tolist(), strict=True)
     for (name, (x, y), visible), located in zip(points, instance.located.tolist(), strict=True):
         if located:
             exact = "" if x.is_integer() and y.is_integer() else f' exact_x="{x}" exact_y="{y}"'

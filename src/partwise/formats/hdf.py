@@ -106,7 +106,10 @@ def write_frame(
         columns = pandas.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
         table = np.reshape(values, (len(values), len(columns)))
         names = pandas.MultiIndex.from_tuples(steps) if in_project else index
-        pandas.DataFrame(table, names, columns).to_hdf(path, key=_KEY, mode="w")
+        # PyTables says nothing when the disk fills, so the file is made in memory.
+        with pandas.HDFStore(path, "w", driver="H5FD_CORE", driver_core_backing_store=0) as store:
+            store.put(_KEY, pandas.DataFrame(table, names, columns), track_times=False)
+            path.write_bytes(store.root._v_file.get_file_image())
 
 
 def _library(name: str, purpose: str) -> Any:

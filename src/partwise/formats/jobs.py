@@ -1,8 +1,8 @@
 """What a format's reader and writer are given."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
@@ -104,6 +104,12 @@ class Output:
         In the format's own coordinates, each source's ``name`` being what to write. One pass only.
     individuals
         The least number of objects per image to make room for.
+    provenance
+        Which model made predictions, and from which video.
+    stage
+        Gives the path to write in place of each file, so that all of them appear together.
+    discard
+        Deletes a file of an earlier output once the new one is in place.
     """
 
     path: Path
@@ -112,6 +118,13 @@ class Output:
     images: Iterable[LabelledImage]
     predicted: bool
     individuals: int = 1
+    provenance: dict[str, str] = field(default_factory=dict)
+    stage: Callable[[Path], Path] = Path
+    discard: Callable[[Path], None] = Path.unlink
+
+    def open(self, path: Path | None = None) -> AbstractContextManager[TextIO]:
+        """The output as a text file, or another of its files."""
+        return text_file(self.stage(path or self.path))
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """A small file beside the labels, for what their format has no place for.
 
-It is written only when names, hidden flags, a scale or the mark of predictions would otherwise be
-lost. Other tools ignore it. If they edit the labels, a note about a point that moved lapses.
+It is written only when names, hidden flags, a scale, the mark of predictions or their provenance
+would otherwise be lost. Other tools ignore it. If they edit the labels, a note about a point that
+moved lapses.
 """
 
 import json
@@ -17,7 +18,7 @@ from partwise.formats.arrays import make_number, numbered
 from partwise.formats.coco import category_of, skeleton_of
 from partwise.formats.documents import read_json
 from partwise.formats.finder import split_suffix
-from partwise.formats.jobs import Output, Request, text_file, well_formed
+from partwise.formats.jobs import Output, Request, well_formed
 from partwise.formats.registry import Format, Holds
 
 SUFFIX = ".partwise.json"
@@ -37,10 +38,11 @@ class Notes:
         if Holds.SCALE not in holds and image.scale is not None:
             note["scale"] = image.scale
         # A model's hidden points show in their confidence, and there may be millions of them.
-        if Holds.HIDDEN not in holds and not predicted:
+        if Holds.HIDDEN not in holds:
             hidden = [
                 [int(point), *instance.xy[point].tolist()]
                 for instance in image.instances
+                if not predicted or instance.confidence is None
                 for point in np.flatnonzero(instance.located & ~instance.visible)
             ]
             if hidden:
@@ -51,25 +53,31 @@ class Notes:
     def save(self, output: Output) -> None:
         """Write the notes, or remove those of an earlier output if none are needed."""
         holds, names = self._format.holds, output.skeleton.names
-        path = _notes_path(output.path, self._format)
-        if not (
+        path = notes_path(output.path, self._format)
+        content: dict[str, Any] = {}
+        if output.provenance and Holds.PROVENANCE not in holds:
+            content["provenance"] = output.provenance
+        if (
             self._images
             or (Holds.NAMES | Holds.ORDER not in holds and names != numbered(len(names)))
             or (Holds.PREDICTED not in holds and output.predicted)
+            # Its record says what a folder of .pts files was made from.
+            or (output.format == "pts" and output.path.is_dir())
         ):
-            path.unlink(missing_ok=True)
-            return
-        with text_file(path) as file:
             category = category_of(output.skeleton)
-            content = {"category": category, "predicted": output.predicted, "images": self._images}
-            json.dump(content, file)
+            content |= {"category": category, "predicted": output.predicted, "images": self._images}
+        if content:
+            with output.open(path) as file:
+                json.dump(content, file)
+        elif path.exists():
+            output.discard(path)
 
 
 def apply_notes(labels: Labels, request: Request, format: Format) -> None:
     """Restore what was noted beside the labels, as far as it still fits them."""
-    if format.holds != Holds.EVERYTHING:
+    if Holds.EVERYTHING not in format.holds:
         places = [request.path, request.base] if format.folder else request.files
-        for path in dict.fromkeys(_notes_path(place, format) for place in places):
+        for path in dict.fromkeys(notes_path(place, format) for place in places):
             if path.is_file():
                 _apply(labels, path, format)
 
@@ -77,12 +85,18 @@ def apply_notes(labels: Labels, request: Request, format: Format) -> None:
 def _apply(labels: Labels, path: Path, format: Format) -> None:
     with well_formed(path, "notes on labels"):
         notes = read_json(path)
+        if notes.keys() == {"provenance"}:
+            return
         labels.predicted |= bool(notes["predicted"])
         skeleton = skeleton_of(path, notes["category"])
         if not _adopt(labels, skeleton, format):
             return
+        # DeepLabCut's results for one video number its frames, and do not name it.
+        by_frame = {key.rpartition("#")[2]: note for key, note in notes["images"].items()}
         for image in labels.images:
-            note = notes["images"].get(_key(image), {})
+            unnamed = labels.predicted and image.source.path is None
+            note = notes["images"].get(_key(image)) or {}
+            note = note or (by_frame.get(str(image.source.frame), {}) if unnamed else {})
             image.scale = image.scale or make_number(note.get("scale"))
             for point, *xy in note.get("hidden", ()):
                 for instance in image.instances:
@@ -124,11 +138,13 @@ def _rearrange(labels: Labels, skeleton: Skeleton) -> None:
         ]
 
 
-def _notes_path(labels: Path, format: Format) -> Path:
+def notes_path(labels: Path, format: Format) -> Path:
+    """Where the notes on a label file or folder lie."""
     if labels.is_dir():
         return labels / f"labels{SUFFIX}"
     if format.module_name == "yolo":
-        return labels.with_name(f"labels{SUFFIX}")
+        file = labels if labels.exists() else format.module.description(labels)
+        return file.with_name(f"labels{SUFFIX}")
     return labels.with_name(labels.name + SUFFIX)
 
 

@@ -5,16 +5,21 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
+import numpy as np
+
 from partwise.data.errors import InputError
-from partwise.data.files import atomic_path
 from partwise.data.labels import ImageSource, LabelledImage
+from partwise.data.outputs import COPY, Guard, OccupiedError, Target, sources_of
 from partwise.formats.finder import fold, split_suffix
-from partwise.formats.jobs import text_file
 from partwise.media.folders import is_image
+
+#: Windows takes these names for devices, and drops a last dot or space.
+_RESERVED = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)|[. ]$", re.IGNORECASE)
 
 
 def named_from(folder: Path | None, images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
@@ -22,13 +27,12 @@ def named_from(folder: Path | None, images: Iterable[LabelledImage]) -> Iterator
 
     @cache
     def route(parent: Path) -> str:
-        plain = Path(os.path.abspath(parent))  # noqa: PTH100  (links inside a project are kept)
+        steps = plain = Path(os.path.abspath(parent))  # noqa: PTH100  (this keeps links)
         if folder is not None and plain.is_relative_to(folder.absolute()):
             steps = plain.relative_to(folder.absolute())
-        elif folder is not None and plain.anchor == folder.absolute().anchor:
-            steps = Path(os.path.relpath(parent.resolve(), folder.resolve()))
-        else:
-            steps = plain
+        elif folder is not None:
+            with suppress(ValueError):  # No path leads from one drive to another.
+                steps = Path(os.path.relpath(parent.resolve(), folder.resolve()))
         return f"{steps.as_posix()}/" if steps.parts else ""
 
     for image in images:
@@ -87,21 +91,33 @@ def copied(
             continue
         if source.data is None and source.frame is None and source.path and is_image(source.path):
             target = folder / (stem + source.path.suffix)
-            _copy(source.path, target)
+            _copy(source, source.path, target)
         else:
             target = folder / f"{stem}.png"
             to_decode.append((source, target))
         placed.append(replace(image, source=ImageSource(target.name, target)))
     to_decode.sort(key=lambda pair: (str(pair[0].path), pair[0].frame or 0))
     pictures = read_images(source for source, _ in to_decode)
-    for (_, target), pixels in zip(to_decode, pictures, strict=True):
-        if not target.exists():
-            write_image(target, pixels)
-        elif (present := next(read_images([target]))).shape != pixels.shape or (
-            present != pixels
-        ).any():
-            raise _in_the_way(target)
+    for (source, target), pixels in zip(to_decode, pictures, strict=True):
+        if not is_saved(pixels, target):
+            with _saving(source, target) as temporary:
+                write_image(temporary, pixels)
     return placed
+
+
+def is_saved(pixels: np.ndarray, path: Path) -> bool:
+    """Whether ``path`` holds these pixels. Labels may name any other picture, so that raises."""
+    from partwise.media.images import read_image
+
+    if path.exists() and not np.array_equal(read_image(path), pixels):
+        raise _in_the_way(path)
+    return path.exists()
+
+
+def safe_name(text: str) -> str:
+    """``text`` as part of a file's name on any system."""
+    text = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^\.', "_", text[:150]) or "image"
+    return _RESERVED.sub(r"\g<0>_", text)
 
 
 def unique_stems(sources: list[ImageSource]) -> list[str]:
@@ -111,8 +127,7 @@ def unique_stems(sources: list[ImageSource]) -> list[str]:
         path = source.path or PureWindowsPath(source.name)
         text = split_suffix(path.name)[0]
         text = f"{path.parent.name}_{text}" if with_folder and path.parent.name else text
-        text = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^\.', "_", text[:150]) or "image"
-        return text if source.frame is None else f"{text}_{source.frame:06d}"
+        return safe_name(text) + ("" if source.frame is None else f"_{source.frame:06d}")
 
     folders: dict[str, set[object]] = {}
     for source in sources:
@@ -129,36 +144,24 @@ def unique_stems(sources: list[ImageSource]) -> list[str]:
     return stems
 
 
-def prepare_folder(folder: Path, suffix: str, stems: list[str]) -> None:
-    """Make a folder for label files, refusing one whose others would be read back with them."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot make the folder {folder}: {error.strerror}. Use another."
-        ) from None
-    ours = set(stems)
-    for path in sorted(folder.glob(f"*{suffix}")):
-        if path.stem not in ours:
-            raise InputError(f"{folder} holds other labels, such as {path.name}. Use a new folder.")
+def other_labels(file: Path) -> InputError:
+    """The error for a label file that would be read back with those about to be put beside it."""
+    return OccupiedError(
+        f"{file.parent} holds other labels, such as {file.name}. Use a new folder."
+    )
 
 
-def add_to_folder(path: Path, text: str) -> None:
-    """Write one of a folder's label files. Nobody named it, so it never replaces other labels."""
-    if not path.exists():
-        with text_file(path) as file:
-            file.write(text)
-    elif path.read_bytes() != text.encode():
-        raise InputError(f"{path} exists and holds other labels. Write to a new folder.")
-
-
-def _copy(source: Path, target: Path) -> None:
+def _copy(source: ImageSource, original: Path, target: Path) -> None:
     if not target.exists():
-        with atomic_path(target) as temporary:
-            shutil.copyfile(source, temporary)
-    elif not filecmp.cmp(source, target, shallow=False):
+        with _saving(source, target) as temporary:
+            shutil.copyfile(original, temporary)
+    elif not filecmp.cmp(original, target, shallow=False):
         raise _in_the_way(target)
 
 
+def _saving(source: ImageSource, target: Path) -> AbstractContextManager[Path]:
+    return Guard().writing(Target(target, COPY, sources_of([source], content=False)))
+
+
 def _in_the_way(target: Path) -> InputError:
-    return InputError(f"{target} exists and is a different picture. Write to a new folder.")
+    return OccupiedError(f"{target} exists and is a different picture. Write to a new folder.")

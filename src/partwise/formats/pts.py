@@ -12,8 +12,8 @@ from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.formats.arrays import leave_out_placeholders, make_instances, make_skeleton, numbered
 from partwise.formats.documents import read_text
 from partwise.formats.finder import split_suffix
-from partwise.formats.jobs import Output, Request, text_file
-from partwise.formats.placing import add_to_folder, copied, prepare_folder, unique_stems
+from partwise.formats.jobs import Output, Request
+from partwise.formats.placing import copied, unique_stems
 from partwise.formats.sheets import parse_numbers
 
 _COUNT = re.compile(r"n_points\s*:\s*([0-9]+)", re.IGNORECASE)
@@ -59,6 +59,11 @@ def _points(file: Path) -> np.ndarray:
     return parse_numbers(cells, lambda _: str(file), comma_is_decimal=True).reshape(-1, 2)
 
 
+def label_files(path: Path) -> list[Path]:
+    """The label files that are already in the output ``path``, if it is a folder."""
+    return sorted(path.glob("*.pts"))
+
+
 def place(output: Output) -> list[LabelledImage]:
     """One image for each object, copied to where its file will be.
 
@@ -70,7 +75,12 @@ def place(output: Output) -> list[LabelledImage]:
     if not images:
         raise InputError(f"There are no objects to write to {output.path}. Use another format.")
     stems = unique_stems([image.source for image in images])
-    prepare_folder(output.path, ".pts", stems)
+    if output.path.is_file():
+        raise InputError(f"{output.path} is a file, and several objects need a folder. Name one.")
+    output.path.mkdir(parents=True, exist_ok=True)
+    # An earlier run may have found more objects in a picture.
+    for file in set(label_files(output.path)) - {output.path / f"{stem}.pts" for stem in stems}:
+        output.discard(file)
     return copied(images, output.path, stems)
 
 
@@ -80,8 +90,5 @@ def write(output: Output) -> None:
         (instance,) = image.instances
         lines = "".join(f"{x:.6f} {y:.6f}\n" for x, y in instance.xy.tolist())
         text = f"version: 1\nn_points: {len(instance.xy)}\n{{\n{lines}}}\n"
-        if output.path.is_dir():
-            add_to_folder(output.path / f"{stem}.pts", text)
-        else:
-            with text_file(output.path) as file:
-                file.write(text)
+        with output.open(output.path / f"{stem}.pts" if output.path.is_dir() else None) as file:
+            file.write(text)

@@ -14,7 +14,8 @@ from partwise.formats.conventions import FRACTIONS, ONE_BASED, PERCENTAGES, PIXE
 class Holds(Flag):
     """What a format has a place for, beyond the positions of points.
 
-    ``ORDER`` is the list of all points, even those that no object has.
+    ``ORDER`` is the list of all points, even those that no object has. ``EVERYTHING`` is all that
+    reading gives, which leaves out the ``PROVENANCE`` of predictions.
     """
 
     NAMES = auto()
@@ -23,6 +24,7 @@ class Holds(Flag):
     SCALE = auto()
     PREDICTED = auto()
     FRAMES = auto()
+    PROVENANCE = auto()
     EVERYTHING = NAMES | ORDER | HIDDEN | SCALE | PREDICTED | FRAMES
 
 
@@ -55,10 +57,10 @@ class Format:
         return import_module(f"partwise.formats.{self.module_name}")
 
 
-_DEEPLABCUT = ~(Holds.HIDDEN | Holds.SCALE)
+_DEEPLABCUT = ~(Holds.HIDDEN | Holds.SCALE | Holds.PROVENANCE)
 _YOLO = Holds.NAMES | Holds.ORDER | Holds.HIDDEN
 FORMATS = {
-    "coco": Format("COCO keypoints", "coco", (".json",)),
+    "coco": Format("COCO keypoints", "coco", (".json",), Holds.EVERYTHING | Holds.PROVENANCE),
     "deeplabcut": Format("DeepLabCut", "deeplabcut", (".csv", ".h5", ".hdf5"), _DEEPLABCUT),
     "sleap": Format("SLEAP", "sleap", (".slp",), ~Holds.SCALE),
     "tps": Format("TPS", "tps", (".tps",), Holds.ORDER | Holds.SCALE, Y_UP),

@@ -1,6 +1,7 @@
 """SLEAP's .slp, through sleap-io. A model's instances are read only if it has no others."""
 
 import io
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -153,21 +154,32 @@ def write(output: Output) -> None:
         xy, identity = np.asarray(instance.xy, np.float64), instance.identity
         track = None if identity is None else tracks.setdefault(identity, sio.Track(identity))
         if output.predicted:
-            scores = np.ones(len(xy)) if instance.confidence is None else instance.confidence
-            score = instance.score or 0.0
+            scores = 1.0 * instance.visible if instance.confidence is None else instance.confidence
+            score = float(np.mean(scores)) if instance.score is None else instance.score
             one = sio.PredictedInstance.from_numpy(xy, skeleton, scores, score, track=track)
         else:
             one = sio.Instance.from_numpy(xy, skeleton, track=track)
         one.points["visible"] = instance.visible & instance.located
         return one
 
+    images = list(output.images)
     frames = [
         sio.LabeledFrame(video, index, [converted(one) for one in image.objects])
-        for image, video, index in _in_videos(sio, list(output.images))
+        for image, video, index in _in_videos(sio, images)
     ]
-    project = sio.Labels(frames, skeletons=[skeleton], provenance={_HIDDEN_IN_PLACE: True})
-    with atomic_path(output.path) as temporary:
+    provenance = {_HIDDEN_IN_PLACE: True, **output.provenance}
+    project = sio.Labels(frames, skeletons=[skeleton], provenance=provenance)
+    with atomic_path(output.stage(output.path)) as temporary:
+        # HDF5 crashes the process when the disk fills, so more room than it needs is tried first.
+        temporary.write_bytes(os.urandom(_most_bytes(images, len(names))))
         sio.save_slp(project, str(temporary), verbose=False)
+
+
+def _most_bytes(images: list[LabelledImage], points: int) -> int:
+    """A generous bound on a file's size: its fixed tables, and then its rows."""
+    names = sum(3 * len(ascii(image.source.name)) for image in images if not image.source.frame)
+    objects = sum(len(image.instances) for image in images)
+    return 200_000 + 300 * points + names + 100 * len(images) + (200 + 40 * points) * objects
 
 
 def _in_videos(sio: Any, images: list[LabelledImage]) -> Iterator[tuple[LabelledImage, Any, int]]:

@@ -7,7 +7,7 @@ import numpy as np
 from partwise.data.labels import Instance, LabelledImage
 from partwise.data.skeleton import Skeleton
 from partwise.formats.arrays import plain
-from partwise.formats.jobs import Output, text_file
+from partwise.formats.jobs import Output
 from partwise.formats.sheets import number_cells, text_cell
 
 
@@ -35,7 +35,7 @@ def write(output: Output) -> None:
             else:
                 yield lead + [cell for point in points for cell in point]
 
-    with text_file(output.path) as file:
+    with output.open() as file:
         file.writelines(separator.join(row) + "\n" for row in rows())
 
 
@@ -63,7 +63,8 @@ def _points(
     """The cells of each point."""
     if instance is None:
         return [[""] * len(values)] * count
-    confidence = np.ones(count) if instance.confidence is None else instance.confidence
+    predicted = predicted and instance.confidence is not None
+    confidence = instance.visible if instance.confidence is None else instance.confidence
     columns = {
         "x": plain(instance.xy[:, 0], predicted),
         "y": plain(instance.xy[:, 1], predicted),

@@ -24,7 +24,7 @@ from partwise.formats.arrays import (
     numbered,
 )
 from partwise.formats.documents import read_text
-from partwise.formats.jobs import Output, Request, text_file
+from partwise.formats.jobs import Output, Request
 from partwise.formats.sheets import parse_numbers
 
 log = logging.getLogger(__name__)
@@ -156,7 +156,7 @@ def _shared_curves(file: Path, specimens: list[_Specimen]) -> tuple[int, ...]:
 def write(output: Output) -> None:
     landmarks, curves = _layout(output.skeleton.names)
     specimens = ((image, instance) for image in output.images for instance in image.objects)
-    with text_file(output.path) as file:
+    with output.open() as file:
         for number, (image, instance) in enumerate(specimens):
             xy = np.where(instance.located[:, None], instance.xy, _MISSING).tolist()
             points = (f"{x:.5f} {y:.5f}" for x, y in xy)

@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from partwise.data.errors import InputError
+from partwise.data.files import file_identity
 from partwise.data.labels import LabelledImage, Labels
+from partwise.data.outputs import Guard, Source, sources_of
 from partwise.data.skeleton import Skeleton
 from partwise.formats.conventions import PIXELS
 from partwise.formats.detection import detect
@@ -16,6 +19,7 @@ from partwise.formats.notes import Notes
 from partwise.formats.placing import named_from, named_in_project, with_frames_saved
 from partwise.formats.reading import read_labels, size_of
 from partwise.formats.registry import FORMATS, Holds, output_format
+from partwise.formats.targets import check_labels_output, label_target, picture_folder
 from partwise.media.folders import is_video
 
 
@@ -25,6 +29,7 @@ def write_labels(
     *,
     format: str | None = None,
     partial: bool = False,
+    overwrite: bool = False,
 ) -> list[str]:
     """Write labels atomically, naming the images that were found by their path from the output.
 
@@ -35,14 +40,20 @@ def write_labels(
     partial
         TPS and YOLO need each image's size. By default an image whose size cannot be found raises
         ``InputError`` and nothing is written; with ``partial=True`` it is left out.
+    overwrite
+        Also replace a file in this format that was edited, came from elsewhere, has other
+        pictures, or is the one that ``labels`` were read from.
 
     Returns
     -------
     A message for each image that was left out.
     """
-    name = output_format(path, format)
-    output = Output(Path(path), name, labels.skeleton, labels.images, labels.predicted)
-    return _write(output, partial)
+    identity = labels.path and file_identity(labels.path)
+    if not overwrite and identity and identity == file_identity(Path(path)):
+        raise InputError(
+            f"{path} is where these labels came from. Choose another name, or pass overwrite=True."
+        )
+    return _write_labels(labels, path, format, partial, overwrite, [], "a call of write_labels")
 
 
 def write_predictions(
@@ -52,15 +63,20 @@ def write_predictions(
     *,
     individuals: int = 1,
     format: str | None = None,
+    guard: Guard | None = None,
+    sources: frozenset[Source] = frozenset(),
+    provenance: dict[str, str] | None = None,
 ) -> None:
-    """Write a model's results, marked as predictions.
+    """Write a model's results for the pictures ``sources``, marked as predictions.
 
     ``images`` is iterated once. COCO and DeepLabCut CSV take any number of them in flat memory;
     the other formats hold them all. ``individuals`` is the least number of objects that a
-    DeepLabCut file has columns for; it gets more if some image has more.
+    DeepLabCut file has columns for; it gets more if some image has more. An object without
+    confidences is a person's, and is written exactly.
     """
-    output = Output(Path(path), output_format(path, format), skeleton, images, True, individuals)
-    _write(output, partial=False)
+    name = output_format(path, format)
+    output = Output(Path(path), name, skeleton, images, True, individuals, provenance or {})
+    _write(output, guard or Guard(), sources, leave_out=False)
 
 
 def convert_labels(
@@ -70,6 +86,7 @@ def convert_labels(
     images: str | os.PathLike[str] | None = None,
     category: str | None = None,
     format: str | None = None,
+    overwrite: bool = False,
 ) -> tuple[Labels, list[str]]:
     """Write every record of ``source`` that can be resolved to ``target``, never over an input.
 
@@ -77,29 +94,54 @@ def convert_labels(
     """
     output_format(target, format)
     labels = read_labels(source, images=images, category=category, partial=True)
-    inputs = [Path(source), *detect(Path(source))[1]]
-    if Path(target).exists() and any(Path(target).samefile(file) for file in inputs):
-        raise InputError(f"{target} is one of the inputs. Choose another name for the output.")
-    return labels, [*labels.skipped, *write_labels(labels, target, format=format, partial=True)]
+    files = [Path(source), *detect(Path(source))[1]]
+    origin = os.path.realpath(source)
+    problems = _write_labels(labels, target, format, True, overwrite, files, origin)
+    return labels, [*labels.skipped, *problems]
 
 
-def _write(output: Output, partial: bool) -> list[str]:
+def _write_labels(
+    labels: Labels,
+    path: str | os.PathLike[str],
+    format: str | None,
+    leave_out: bool,
+    overwrite: bool,
+    files: list[Path],
+    origin: str,
+) -> list[str]:
+    """Labels are made anew only from the same ``origin``: others may hold a person's changes."""
+    name = output_format(path, format)
+    output = Output(Path(path), name, labels.skeleton, labels.images, labels.predicted)
+    pictures = [image.source for image in labels]
+    guard = Guard(overwrite, [*files, *(picture.path for picture in pictures)])
+    sources = sources_of(pictures, content=False) | {Source(origin, None, labels.skeleton.category)}
+    return _write(output, guard, sources, leave_out)
+
+
+def _write(output: Output, guard: Guard, sources: frozenset[Source], leave_out: bool) -> list[str]:
     format = FORMATS[output.format]
     problems: list[str] = []
     if format.convention.needs_size:
         output.images = list(_sized(output, problems))
-        if problems and not (partial and output.images):
+        if problems and not (leave_out and output.images):
             raise first_of(problems)
-    images = format.module.place(output) if format.folder else _placed(output)
-    notes = Notes(format)
+    check_labels_output(output.path, output.format, guard, sources, output.predicted)
+    target = partial(label_target, output.path, output.format, sources, output.predicted)
+    notes, stale = Notes(format), list[Path]()
 
-    def converted() -> Iterator[LabelledImage]:
+    def converted(images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
         for image in images:
             notes.add(image, output.predicted)
             yield image if format.convention is PIXELS else format.convention.from_pixels(image)
 
-    format.module.write(replace(output, images=converted()))
-    notes.save(output)
+    with ExitStack() as staged:
+        output.stage = lambda file: staged.enter_context(guard.writing(target(file)))
+        output.discard = stale.append
+        images = format.module.place(output) if format.folder else _placed(output)
+        format.module.write(replace(output, images=converted(images)))
+        notes.save(output)
+    for file in stale:
+        guard.remove(target(file))
     return problems
 
 
@@ -125,7 +167,7 @@ def _placed(output: Output) -> Iterator[LabelledImage]:
     if is_sleap or not (output.predicted and holds_frames):
         images = with_frames_saved(
             list(images),
-            output.path.with_name(f"{output.path.stem}_images"),
+            picture_folder(output.path, output.format),
             embedded_only=is_sleap,
             rename_absent=not holds_frames,
         )

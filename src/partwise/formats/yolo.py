@@ -28,8 +28,8 @@ from partwise.formats.arrays import (
 )
 from partwise.formats.documents import read_text, read_yaml, text_of
 from partwise.formats.finder import split_suffix
-from partwise.formats.jobs import Output, Request, text_file
-from partwise.formats.placing import add_to_folder, copied, prepare_folder, unique_stems
+from partwise.formats.jobs import Output, Request
+from partwise.formats.placing import copied, other_labels, unique_stems
 from partwise.formats.sheets import parse_numbers
 from partwise.media.folders import walk_files
 
@@ -213,15 +213,23 @@ def _swapped(path: str, old: str, new: str) -> str:
     return f"{before}/{new}/{after}"[1:-1] if found else path
 
 
-def _description(output: Output) -> Path:
-    return output.path if output.path.suffix.lower() in _YAML else output.path / "data.yaml"
+def description(path: Path) -> Path:
+    """The YAML file of the output ``path``, which is that file or the data set's folder."""
+    return path if path.suffix.lower() in _YAML else path / "data.yaml"
+
+
+def label_files(path: Path) -> list[Path]:
+    """The label files that are already in the output ``path``."""
+    return sorted((description(path).parent / "labels" / "train").glob("*.txt"))
 
 
 def place(output: Output) -> list[LabelledImage]:
     """The images, copied into the data set's folder."""
-    root, images = _description(output).parent, list(output.images)
+    root, images = description(output.path).parent, list(output.images)
     stems = unique_stems([image.source for image in images])
-    prepare_folder(root / "labels" / "train", ".txt", stems)
+    ours = set(stems)
+    if others := [file for file in label_files(output.path) if file.stem not in ours]:
+        raise other_labels(others[0])
     return [
         replace(image, source=replace(image.source, name=f"images/train/{image.source.name}"))
         for image in copied(images, root / "images" / "train", stems)
@@ -231,10 +239,11 @@ def place(output: Output) -> list[LabelledImage]:
 def write(output: Output) -> None:
     import yaml
 
-    description, skeleton = _description(output), output.skeleton
+    config_file, skeleton = description(output.path), output.skeleton
     for image in output.images:
         name = _swapped(split_suffix(image.source.name)[0] + ".txt", "images", "labels")
-        add_to_folder(description.parent / name, "".join(map(_line, image.objects)))
+        with output.open(config_file.parent / name) as file:
+            file.writelines(map(_line, image.objects))
     config = {
         "train": "images/train",
         "val": "images/train",
@@ -242,12 +251,8 @@ def write(output: Output) -> None:
         "names": {0: skeleton.category},
         "kpt_names": {0: list(skeleton.names)},
     }
-    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-    if description == output.path:
-        with text_file(description) as file:
-            file.write(text)
-    else:
-        add_to_folder(description, text)
+    with output.open(config_file) as file:
+        yaml.safe_dump(config, file, sort_keys=False, allow_unicode=True)
 
 
 def _line(instance: Instance) -> str:

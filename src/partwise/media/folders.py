@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 IMAGE_SUFFIXES = frozenset(
@@ -13,6 +14,21 @@ VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".3gp"}
     | {".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".mxf", ".h264", ".h265", ".hevc", ".mjpeg", ".mj2"}
 )
+#: Pictures and recordings that are not read, by the extensions of each kind.
+_UNREAD = {
+    "DICOM": ".dcm .dicom .ima",
+    "HEIC": ".heic .heif .hif",
+    "camera raw": ".3fr .arw .cr2 .cr3 .crw .dng .erf .iiq .mrw .nef .nrw .orf .pef .raf .raw .rw2 "
+    ".rwl .sr2 .srf .srw .x3f",
+    "microscope": ".czi .lsm .zvi .nd2 .lif .lof .oib .oif .oir .vsi .ims .dv .stk .svs .ndpi .scn "
+    ".mrxs .bif .dm3 .dm4 .mrc .ics .btf .tf8",
+    "volume": ".nii .nrrd .mha .mhd",
+    "scientific camera": ".seq .cine .fmf .ufmf .ser .mraw .dcimg .fits .fit .fts",
+    "graphics": ".psd .xcf .exr .hdr .jxl .jxr .j2k .jpx .pcx",
+}
+_UNREAD_KINDS = {suffix: kind for kind, suffixes in _UNREAD.items() for suffix in suffixes.split()}
+#: Where Windows, macOS and file servers keep deleted files and thumbnails.
+_SYSTEM = {"$recycle.bin", "system volume information", "__macosx", "@eadir", "#recycle"}
 _DIGITS = re.compile(r"0*([0-9]+)")
 
 
@@ -34,6 +50,16 @@ def is_tiff(path: str | os.PathLike[str]) -> bool:
 def may_have_frames(path: str | os.PathLike[str]) -> bool:
     """Whether ``path`` is named like a video or a stack."""
     return is_video(path) or is_tiff(path)
+
+
+def unread_kind(path: Path) -> str | None:
+    """The kind of picture, such as "DICOM", if ``path`` is one in a format that is not read."""
+    suffix = _suffix(path.name.lower().replace(".nii.gz", ".nii"))
+    # Scanners often give DICOM files no extension, or a name of numbers and dots.
+    if (not path.suffix or suffix[1:].isdecimal()) and path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            return "DICOM" if file.read(132)[128:] == b"DICM" else None
+    return _UNREAD_KINDS.get(suffix)
 
 
 def natural_key(name: str) -> tuple[list[str | tuple[int, str]], str]:
@@ -73,4 +99,5 @@ def _suffix(path: str | os.PathLike[str]) -> str:
 
 
 def _shown(names: list[str]) -> list[str]:
-    return sorted((name for name in names if not name.startswith(".")), key=natural_key)
+    shown = (name for name in names if not name.startswith(".") and name.lower() not in _SYSTEM)
+    return sorted(shown, key=natural_key)

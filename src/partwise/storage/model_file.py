@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from partwise.data.errors import InputError, missing_extra
-from partwise.data.files import atomic_path
+from partwise.data.outputs import Guard, Target
 from partwise.features import dino
 from partwise.model.locator import Locator
 from partwise.model.parts import PartModel
@@ -26,12 +27,11 @@ _OPENING = f'{{"__metadata__":{{"{_KEY}":'.encode()
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
-def save_model(locator: Locator, path: str | os.PathLike[str]) -> None:
+def save_model(locator: Locator, path: str | os.PathLike[str], overwrite: bool = False) -> None:
     """Write atomically. The same locator always gives the same bytes."""
-    require_model_target(path)
     records, arrays = to_records(locator)
     header = {"version": FORMAT_VERSION, "checksum": checksum(records, arrays), "records": records}
-    with atomic_path(path) as temporary:
+    with Guard(overwrite).writing(model_target(path)) as temporary:
         temporary.write_bytes(save(arrays, {_KEY: json.dumps(header, separators=(",", ":"))}))
 
 
@@ -73,14 +73,9 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def require_model_target(path: str | os.PathLike[str]) -> None:
-    """Refuse to put a model in the place of anything but an earlier model."""
-    target = Path(path)
-    if target.is_dir():
-        raise InputError(f"{path} is a folder. Name the model file, such as model{SUFFIX}.")
-    replaceable = not target.exists() or target.suffix == SUFFIX or is_model_file(target)
-    if not replaceable and target.stat().st_size:
-        raise InputError(f"{path} exists and is not a model. Choose a name ending in {SUFFIX}.")
+def model_target(path: str | os.PathLike[str]) -> Target:
+    """A model file as an output. Its own checksum shows whether an earlier one is as written."""
+    return Target(Path(path), "a model", is_kind=is_model_file, is_intact=_is_intact)
 
 
 def fingerprint(locator: Locator) -> str:
@@ -95,7 +90,13 @@ class _UnusableError(Exception):
     """The rest of a sentence about the file."""
 
 
-def _read(path: str | os.PathLike[str]) -> Locator:
+def _is_intact(path: Path) -> bool:
+    with suppress(OSError, SafetensorError, _UnusableError, *_MALFORMED):
+        return is_model_file(path) and bool(_checked_content(path))
+    return False
+
+
+def _checked_content(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     with safe_open(path, "numpy") as file:
         header = json.loads(file.metadata()[_KEY])
         if header["version"] > FORMAT_VERSION:
@@ -106,6 +107,11 @@ def _read(path: str | os.PathLike[str]) -> Locator:
         arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118  (not a dict)
     if checksum(header["records"], arrays) != header["checksum"]:
         raise ValueError("the checksum differs")
+    return header, arrays
+
+
+def _read(path: str | os.PathLike[str]) -> Locator:
+    header, arrays = _checked_content(path)
     objects = from_records(header["records"], arrays)
     locator = objects[-1]
     if not isinstance(locator, Locator) or not all(_fits(one, locator) for one in objects):

@@ -1,21 +1,26 @@
 """A user's inputs as runs of pictures that follow one another: a video, a stack, a folder."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
 from partwise.data.errors import InputError
+from partwise.data.files import file_identity
 from partwise.data.labels import ImageSource
+from partwise.data.outputs import COPY, OVERLAY, PLOT, RECORDS_FOLDER, read_record, sources_of
 from partwise.formats import is_label_file, read_labels
-from partwise.formats.jobs import first_of
-from partwise.media.folders import find_media, is_video
+from partwise.formats.jobs import first_of, listing
+from partwise.media.folders import is_image, is_video, unread_kind, walk_files
 from partwise.media.images import page_count
 from partwise.media.shots import Shot, still_shots, video_shots
 from partwise.media.video import Video
-from partwise.tasks.guarding import file_identity
+
+log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -49,11 +54,21 @@ class Clip:
 
 @dataclass
 class Gathered:
-    """Clips in the order given, the label files that named some, and what could not be used."""
+    """Clips in the order given, the label files that named some, and what could not be used.
+
+    Attributes
+    ----------
+    roots
+        For each file that was found by searching a folder, that folder.
+    alone
+        Whether the only input was one file, named as such.
+    """
 
     clips: list[Clip] = field(default_factory=list)
     label_files: list[Path] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    roots: dict[Path, Path] = field(default_factory=dict)
+    alone: bool = False
 
     @property
     def files(self) -> Iterator[Path]:
@@ -71,15 +86,23 @@ def gather(
     """Images, folders, videos and label files as clips. A picture named twice is taken once."""
     gathered = Gathered()
     sources: dict[object, ImageSource] = {}
-    for path in map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
+    paths = list(map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
+    for path in paths:
         try:
+            folder = os.path.isdir(path)  # noqa: PTH112
             for source in _sources(path, gathered, images, category):
-                sources.setdefault(picture_key(source), source)
+                if sources.setdefault(picture_key(source), source) is source and folder:
+                    gathered.roots[source.path or path] = path
         except InputError as error:
             gathered.problems.append(str(error))
-    if not sources:
+    outputs = _own_outputs(gathered.roots, sources.values())
+    if outputs:
+        log.warning("Left out what partwise wrote itself: %s.", listing(outputs))
+    unwanted = set(outputs)
+    gathered.clips = clips_of(one for one in sources.values() if one.path not in unwanted)
+    if not gathered.clips:
         raise first_of(gathered.problems or ["The inputs name no pictures. Give some images."])
-    gathered.clips = clips_of(sources.values())
+    gathered.alone = len(set(map(file_identity, paths))) == 1 and not gathered.roots
     return gathered
 
 
@@ -93,7 +116,8 @@ def picture_key(source: ImageSource) -> object:
     """Equal for two sources that name one picture."""
     if source.data is not None or source.path is None:
         return source
-    return file_identity(source.path.parent) or source.path, source.path.name, source.frame
+    folder = file_identity(source.path.parent) or source.path
+    return folder, os.path.normcase(source.path.name), source.frame
 
 
 def _sources(
@@ -106,10 +130,35 @@ def _sources(
         labels = read_labels(path, images=images, category=category, partial=True)
         gathered.problems += labels.skipped
         return [image.source for image in labels]
-    files = find_media(path) if path.is_dir() else [path]
-    if not files:
+    files, unread = [], []
+    for file in walk_files(path) if path.is_dir() else [path]:
+        if is_image(file) or is_video(file):
+            files.append(file)
+        elif kind := unread_kind(file):
+            unread.append(
+                f"{file} is a {kind} file, which partwise does not read. "
+                "Export it as TIFF, PNG or MP4."
+            )
+        elif file == path:
+            files.append(file)
+    gathered.problems += unread
+    if not files and not unread:
         raise InputError(f"{path} holds no images or videos. Check the folder.")
     return [source for file in files for source in _pages(file)]
+
+
+def _own_outputs(found: Iterable[Path], sources: Iterable[ImageSource]) -> list[Path]:
+    """Those of ``found`` that are overlays, plots, or copies of pictures among ``sources``."""
+    has_records = cache(lambda folder: (folder / RECORDS_FOLDER).is_dir())
+    originals = cache(lambda: sources_of(sources, content=False))
+
+    def is_output(file: Path) -> bool:
+        if not has_records(file.parent) or (record := read_record(file)) is None:
+            return False
+        repeats = record.kind == COPY and not record.lacking(originals())
+        return (repeats or record.kind in (OVERLAY, PLOT)) and record.unchanged
+
+    return list(filter(is_output, found))
 
 
 def _pages(file: Path) -> list[ImageSource]:

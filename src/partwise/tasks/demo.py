@@ -7,14 +7,18 @@ import cv2
 import numpy as np
 
 from partwise.data.errors import InputError
+from partwise.data.labels import Labels
+from partwise.data.outputs import PLOT, Guard, Target, read_record
 from partwise.data.progress import Progress, silent
 from partwise.evaluation.measures import Evaluation, Match
+from partwise.formats import write_labels
+from partwise.formats.placing import copied
 from partwise.media.images import read_image, write_image
 from partwise.model.locator import Locator
 from partwise.recipes.options import Options
 from partwise.recipes.training import fit
-from partwise.storage.model_file import save_model
-from partwise.tasks.figures import write_figures
+from partwise.storage.model_file import model_target, save_model
+from partwise.tasks.figures import draw_figures
 from partwise.tasks.overlays import draw_poses
 from partwise.tasks.scoring import evaluate
 
@@ -22,8 +26,7 @@ _TRAINING_IMAGES = 30
 _ROWS, _COLUMNS = 2, 4
 _ZOOM = 1.5
 _EFFORT = 0.2
-#: Shows that a folder is an earlier demo's, and so may be written again.
-_MARK = ".partwise-demo"
+_LABELS = "labels.json"
 
 
 @dataclass(frozen=True)
@@ -37,32 +40,31 @@ class Demo:
     picture: Path
 
 
-def run_demo(folder: Path, progress: Progress = silent) -> Demo:
+def run_demo(folder: Path, progress: Progress = silent, overwrite: bool = False) -> Demo:
     """Draw labelled figures, train on them, and show the points found in unseen ones."""
     model_file, picture = folder / "figure.partwise", folder / "demo.png"
     training, unseen = folder / "train", folder / "test"
-    _claim(folder, [model_file, picture, training, unseen])
-    labels = write_figures(training, _TRAINING_IMAGES, seed=0)
+    for taken in (training, unseen):
+        if taken.exists() and not (overwrite or read_record(taken / _LABELS)):
+            raise InputError(f"{taken} exists and is not from the demo. Choose another --out.")
+    guard = Guard(overwrite)
+    guard.check(model_target(model_file), target := Target(picture, PLOT))
+    labels = _saved(draw_figures(_TRAINING_IMAGES, seed=0), training, overwrite)
+    truth = _saved(draw_figures(_ROWS * _COLUMNS, seed=1), unseen, overwrite)
     locator = fit(labels, Options(features="classic", effort=_EFFORT), progress)
-    save_model(locator, model_file)
-    evaluation = evaluate(locator, write_figures(unseen, _ROWS * _COLUMNS, seed=1), progress)
+    save_model(locator, model_file, overwrite)
+    evaluation = evaluate(locator, truth, progress)
     tiles = [_tile(match) for match in evaluation.matches]
     rows = [np.hstack(tiles[row * _COLUMNS :][:_COLUMNS]) for row in range(_ROWS)]
-    write_image(picture, np.vstack(rows))
-    return Demo(locator, evaluation, model_file, unseen / "labels.json", picture)
+    with guard.writing(target) as temporary:
+        write_image(temporary, np.vstack(rows))
+    return Demo(locator, evaluation, model_file, unseen / _LABELS, picture)
 
 
-def _claim(folder: Path, outputs: list[Path]) -> None:
-    taken = [path for path in outputs if path.exists()]
-    if taken and not (folder / _MARK).exists():
-        raise InputError(f"{taken[0]} exists and is not from the demo. Choose another --out.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / _MARK).touch()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write in {folder}: {error.strerror}. Choose another --out."
-        ) from None
+def _saved(labels: Labels, folder: Path, overwrite: bool) -> Labels:
+    labels = replace(labels, images=copied(labels.images, folder))
+    write_labels(labels, folder / _LABELS, overwrite=overwrite)
+    return replace(labels, path=folder / _LABELS)
 
 
 def _tile(match: Match) -> np.ndarray:

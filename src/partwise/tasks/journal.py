@@ -7,7 +7,7 @@ against a second run on the same output.
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +78,11 @@ class Journal:
         query = "SELECT number, time FROM pictures WHERE clip = ? AND time NOT NULL ORDER BY number"
         return self._database.execute(query, (clip,))
 
+    def readable(self, clip: int) -> list[int]:
+        """The numbers of the pictures that could be read."""
+        query = "SELECT number FROM pictures WHERE clip = ? AND problem IS NULL"
+        return [number for (number,) in self._database.execute(query, (clip,))]
+
     def problems(self, clip: int) -> list[str]:
         query = "SELECT problem FROM pictures WHERE clip = ? AND problem NOT NULL ORDER BY number"
         return [problem for (problem,) in self._database.execute(query, (clip,))]
@@ -106,7 +111,8 @@ def open_journal(out: Path, fingerprint: str, skeleton: Skeleton) -> Iterator[Jo
         raise InputError(
             f"Cannot write beside {out}: {error}. Free space, then run the same command to resume."
         ) from error
-    path.unlink(missing_ok=True)
+    with suppress(OSError):
+        path.unlink()
 
 
 def _connect(path: Path, fingerprint: str) -> sqlite3.Connection:

@@ -6,7 +6,7 @@ a resumed run and a whole one give the same files.
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,17 +14,23 @@ from importlib.metadata import version
 from itertools import zip_longest
 from pathlib import Path
 
-from partwise.data.labels import LabelledImage
+from partwise.data.labels import Instance, LabelledImage
+from partwise.data.outputs import OVERLAY, Source, Target, sources_of
 from partwise.data.progress import Progress, silent
 from partwise.data.workers import Mapper, threads
-from partwise.formats import output_format, write_predictions
+from partwise.formats import write_predictions
 from partwise.formats.jobs import first_of, text_file
+from partwise.formats.placing import named_from
+from partwise.formats.targets import picture_folder
+from partwise.media.images import write_image
+from partwise.media.shots import Shot
 from partwise.model.locator import Locator
 from partwise.storage.model_file import fingerprint
 from partwise.tasks import overlays
-from partwise.tasks.clips import Clip, Gathered, PathLike
+from partwise.tasks.accepted import as_accepted, labels_by_place
+from partwise.tasks.clips import Clip, Gathered
 from partwise.tasks.cluster import cluster
-from partwise.tasks.destinations import TIMES_HEADER, Destinations, plan_destinations
+from partwise.tasks.destinations import TIMES_HEADER, Destinations
 from partwise.tasks.journal import Journal, open_journal
 from partwise.tasks.observing import Observation, Question, observe_clips
 from partwise.tasks.remembering import file_stamp
@@ -43,7 +49,7 @@ class Outcome:
     Attributes
     ----------
     files
-        The predictions and timestamps that were written.
+        The predictions and timestamps that were written, and any folders of saved frames.
     pictures, objects
         How many were read and found.
     resumed
@@ -62,24 +68,35 @@ class Outcome:
 def predict(
     locator: Locator,
     gathered: Gathered,
-    out: PathLike,
+    plan: Destinations,
     question: Question,
     *,
-    overlay: PathLike | None = None,
-    format: str | None = None,
+    model_name: str | None = None,
+    accepted: Iterable[LabelledImage] = (),
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Outcome:
-    """Write predictions for every picture that can be read. If none can, raise ``InputError``."""
-    out, format = Path(out), output_format(out, format)
-    plan = plan_destinations(gathered, out, Path(overlay) if overlay else None)
+    """Write predictions for every picture that can be read. If none can, raise ``InputError``.
+
+    The pictures in ``accepted`` get those labels in place of the model's points.
+    """
+    model = {"model": model_name, "model_checksum": fingerprint(locator)}
+    provenance = {key: value for key, value in model.items() if value}
+    for folder, count in plan.frames.items():
+        log.warning(
+            "This format needs image files, so %s frames will be saved in %s. "
+            "Results in .csv, .json or .slp need none.",
+            f"about {count:,}" if count else "all",
+            folder,
+        )
     if question.instances is None and locator.calibration.threshold is None:
         log.warning("The model had too few labels to learn what is no object, so it finds one.")
     with ExitStack() as stack:
         mapper = stack.enter_context(threads())
-        digest = _fingerprint(locator, gathered.clips, question)
-        journal = stack.enter_context(open_journal(out, digest, locator.skeleton))
-        run = _Run(locator, gathered.clips, question, journal, plan, format)
+        digest = _fingerprint(provenance["model_checksum"], gathered.clips, question)
+        journal = stack.enter_context(open_journal(plan.out, digest, locator.skeleton))
+        labels = labels_by_place(gathered.clips, accepted)
+        run = _Run(locator, gathered.clips, question, journal, plan, provenance, labels)
         run.outcome.skipped += gathered.problems
         observer: Observer = partial(observe_clips, mapper=mapper)
         if scheduler is not None:
@@ -98,7 +115,8 @@ class _Run:
     question: Question
     journal: Journal
     plan: Destinations
-    format: str
+    provenance: dict[str, str]
+    accepted: Mapping[tuple[int, int], LabelledImage]
     outcome: Outcome = field(default_factory=Outcome)
 
     def observe(self, observer: Observer, progress: Progress) -> None:
@@ -132,10 +150,22 @@ class _Run:
                 progress("Drawing", drawn, max(self.outcome.pictures, drawn))
                 yield seen
 
+        def save(job: tuple[Target, Shot, Observation]) -> None:
+            target, shot, seen = job
+            if seen.problem is None:
+                with guard.writing(target) as temporary:
+                    canvas = overlays.draw_poses(shot.read(), seen.poses, seen.identities)
+                    write_image(temporary, canvas)
+
+        guard = self.plan.guard
         for path, numbers in self.plan.films.items():
-            overlays.write_film(path, [(self.clips[n], counted(n)) for n in numbers], mapper)
-        for number, paths in self.plan.pictures.items():
-            overlays.write_pictures(paths, self.clips[number], counted(number), mapper)
+            with guard.writing(Target(path, OVERLAY, self._sources(numbers))) as temporary:
+                shown = [(self.clips[number], counted(number)) for number in numbers]
+                overlays.write_film(temporary, shown, mapper)
+        for number, targets in self.plan.pictures.items():
+            shots = self.clips[number].shots(colour=True)
+            for _ in mapper(save, zip(targets, shots, counted(number), strict=True)):
+                pass
 
     def _finish(self, numbers: Iterable[int], unwritten: dict[Path, list[int]]) -> None:
         for number in numbers:
@@ -151,33 +181,66 @@ class _Run:
         if not readable:
             return
         images = (image for number in readable for image in self._rows(number))
-        individuals = self.question.instances or 1
-        skeleton = self.locator.skeleton
-        write_predictions(path, skeleton, images, individuals=individuals, format=self.format)
+        plan, first = self.plan, self.clips[readable[0]]
+        provenance = self.provenance
+        if first.video:
+            (video,) = named_from(path.parent, map(LabelledImage, first.sources))
+            provenance = {"video": video.source.name, **provenance}
+        write_predictions(
+            path,
+            self.locator.skeleton,
+            images,
+            individuals=self.question.instances or 1,
+            format=plan.format,
+            guard=plan.guard,
+            sources=self._sources(readable),
+            provenance=provenance,
+        )
         self.outcome.files.append(path)
-        for number in (number for number in readable if number in self.plan.times):
-            with text_file(self.plan.times[number]) as file:
+        for number in (number for number in readable if number in plan.times):
+            with plan.guard.writing(plan.times[number]) as temporary, text_file(temporary) as file:
                 file.write(TIMES_HEADER)
                 file.writelines(f"{frame},{time:.6f}\n" for frame, time in journal.times(number))
-            self.outcome.files.append(self.plan.times[number])
+            self.outcome.files.append(plan.times[number].path)
+        if (folder := picture_folder(path, plan.format)) in plan.frames and folder != path:
+            self.outcome.files.append(folder)
+
+    def _sources(self, numbers: Iterable[int]) -> frozenset[Source]:
+        """The clips' videos, and those of their stills that could be read."""
+        return sources_of(
+            self.clips[number].sources[index]
+            for number in numbers
+            for index in ([0] if self.clips[number].video else self.journal.readable(number))
+        )
 
     def _results(self, number: int) -> Iterator[Observation]:
-        return followed(self.journal.observations(number), self.locator, self.question)
+        stream = followed(self.journal.observations(number), self.locator, self.question)
+        for index, seen in enumerate(stream):
+            label = self.accepted.get((number, index))
+            yield seen if label is None else as_accepted(seen, label, self.locator.skeleton)
 
     def _rows(self, number: int) -> Iterator[LabelledImage]:
         """Of the failures, only a damaged frame has a row, so that row i is frame i."""
         for index, seen in enumerate(self._results(number)):
             if seen.problem is None or seen.time is not None:
-                named = zip_longest(seen.poses, seen.identities or ())
-                instances = [pose.as_instance(name) for pose, name in named]
+                image = LabelledImage(self.clips[number].source(index), [], seen.size)
+                if (label := self.accepted.get((number, index))) is None:
+                    named = zip_longest(seen.poses, seen.identities or ())
+                    image.instances = [pose.as_instance(name) for pose, name in named]
+                else:
+                    image.group, image.scale = label.group, label.scale
+                    image.instances = [
+                        Instance(one.xy, one.visible, one.box, name or one.identity)
+                        for one, name in zip_longest(label.objects, seen.identities or ())
+                    ]
                 self.outcome.pictures += seen.problem is None
-                self.outcome.objects += len(instances)
-                yield LabelledImage(self.clips[number].source(index), instances, seen.size)
+                self.outcome.objects += len(image.instances)
+                yield image
 
 
-def _fingerprint(locator: Locator, clips: Sequence[Clip], question: Question) -> str:
+def _fingerprint(model: str, clips: Sequence[Clip], question: Question) -> str:
     """Everything that the journal's content depends on."""
-    digest = hashlib.sha256(f"{version('partwise')} {fingerprint(locator)} {question}".encode())
+    digest = hashlib.sha256(f"{version('partwise')} {model} {question}".encode())
     for clip in clips:
         digest.update(b"clip")
         for source in clip.sources:

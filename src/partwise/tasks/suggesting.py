@@ -1,9 +1,10 @@
 """Choosing the pictures most worth labelling next: uncertain, typical and unlike each other."""
 
+import hashlib
 import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from itertools import islice
@@ -14,18 +15,21 @@ import numpy as np
 
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
+from partwise.data.outputs import Guard, Source, sources_of
 from partwise.data.pose import Pose, object_size
 from partwise.data.progress import Progress, silent
 from partwise.data.transforms import View
 from partwise.data.workers import threads
 from partwise.features.picture import Picture
-from partwise.formats import WRITABLE_FORMATS, output_format, write_labels
+from partwise.formats import WRITABLE_FORMATS, output_format, write_predictions
 from partwise.formats.detection import detect
 from partwise.formats.jobs import first_of
 from partwise.formats.placing import copied
 from partwise.formats.registry import FORMATS
+from partwise.formats.targets import check_labels_output
 from partwise.media.shots import Shot
 from partwise.model.locator import Locator
+from partwise.storage.model_file import fingerprint
 from partwise.tasks.clips import Clip, clips_of, picture_key
 
 log = logging.getLogger(__name__)
@@ -121,28 +125,55 @@ def format_like(labels: Labels | None) -> str:
     return found if found in WRITABLE_FORMATS else "coco"
 
 
-def suggestion_file(folder: Path, format: str = "coco") -> Path:
-    """The label file that `write_suggestions` would make. It must not exist yet."""
+@dataclass(frozen=True)
+class SuggestionFiles:
+    """The label files for one choice of pictures, the main one first."""
+
+    paths: list[Path]
+    format: str
+    guard: Guard
+    sources: frozenset[Source]
+
+    def write(self, suggestions: Labels) -> Path:
+        """Save the pictures beside the files of their predictions, and return the main file."""
+        images = suggestions.images
+        if not FORMATS[self.format].folder:
+            images = copied(images, self.paths[0].parent)
+        for path in self.paths:
+            write_predictions(
+                path,
+                suggestions.skeleton,
+                images,
+                format=self.format,
+                guard=self.guard,
+                sources=self.sources,
+            )
+        return self.paths[0]
+
+
+def plan_suggestions(
+    folder: Path,
+    format: str,
+    guard: Guard,
+    locator: Locator,
+    clips: Sequence[Clip],
+    count: int,
+    labelled: Collection[ImageSource],
+) -> SuggestionFiles:
+    """Name and check the files in ``folder``. Only the same request makes the same ones anew."""
     format = output_format(folder, format)
     suffix = (FORMATS[format].suffixes or (".tsv",))[0]
     # DeepLabCut's tool for refining labels looks for this name.
     path = folder / f"{'machinelabels-iter0' if format == 'deeplabcut' else 'suggested'}{suffix}"
-    made = [path, path.with_suffix(".h5"), *[folder / "labels"] * (format == "yolo")]
-    if taken := [one for one in made if one.exists()]:
-        raise InputError(f"{taken[0]} exists and may have been corrected. Choose a new folder.")
-    return path
-
-
-def write_suggestions(suggestions: Labels, folder: Path, format: str = "coco") -> Path:
-    """Save the pictures in ``folder`` with a file of their predictions, and return its path."""
-    path = suggestion_file(folder, format)
-    format = output_format(path, format)
-    if not FORMATS[format].folder:
-        suggestions = replace(suggestions, images=copied(suggestions.images, folder))
-    write_labels(suggestions, path, format=format)
-    if format == "deeplabcut" and find_spec("tables") and find_spec("pandas"):
-        write_labels(suggestions, path.with_suffix(".h5"))
-    return path
+    with_hdf = format == "deeplabcut" and find_spec("tables") and find_spec("pandas")
+    paths = [path, path.with_suffix(".h5")] if with_hdf else [path]
+    request = ascii((fingerprint(locator), count, sorted(map(str, labelled))))
+    digest = hashlib.sha256(request.encode()).hexdigest()
+    pictures = sources_of(source for clip in clips for source in clip.sources)
+    sources = pictures | {Source("another model, count or set of labels", None, digest)}
+    for path in paths:
+        check_labels_output(path, format, guard, sources, predicted=True)
+    return SuggestionFiles(paths, format, guard, sources)
 
 
 def _sampled(clips: Sequence[Clip], colour: bool, step: int) -> Iterator[Shot]:

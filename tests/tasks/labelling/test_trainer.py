@@ -21,7 +21,7 @@ def taught(tmp_path_factory):
     for image in labels:
         image.objects[0].xy[8], image.objects[0].visible[8] = np.nan, False
     labels.images[3].objects[0].xy[1] += (35, 0)
-    pw.write_labels(labels.labelled(8), labels.path)
+    pw.write_labels(labels.labelled(8), labels.path, overwrite=True)
     with Session([labels.path, folder], options=OPTIONS) as session:
         session.wait()
         assert session.status().problem is None

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Labels
+from partwise.data.outputs import require_writable
 from partwise.formats import is_label_file, read_labels
 from partwise.formats.jobs import first_of, listing
 from partwise.formats.placing import with_frames_saved
-from partwise.tasks.clips import PathLike, gather
-from partwise.tasks.guarding import require_writable
+from partwise.tasks.clips import Gathered, PathLike, gather
 from partwise.tasks.labelling.catalogue import Catalogue
 from partwise.tasks.labelling.store import FILE_NAME
 
@@ -27,6 +28,8 @@ class Inputs:
     ----------
     folder
         Where the labels and results go.
+    gathered
+        The catalogue's clips, as inputs to predict.
     original
         The labels or predictions that were given, without those whose pictures are missing.
     problems
@@ -35,6 +38,7 @@ class Inputs:
 
     folder: Path
     catalogue: Catalogue
+    gathered: Gathered
     original: Labels | None
     problems: list[str]
 
@@ -51,7 +55,7 @@ def open_inputs(
     if len(label_files) > 1:
         raise InputError(f"Cannot start from {listing(label_files)} at once. Give one of them.")
     media = [path for path in paths if path not in label_files]
-    original = None
+    original, gathered = None, Gathered()
     sources: list[ImageSource] = []
     problems: list[str] = []
     if label_files:
@@ -67,7 +71,9 @@ def open_inputs(
     except InputError as error:
         raise InputError(f"{str(error).removesuffix('.')} with --out.") from None
     # Some formats keep copies of the pictures with their predictions.
-    sources = [s for s in sources if not (s.path and folder / RESULTS_FOLDER in s.path.parents)]
+    results = (folder / RESULTS_FOLDER).resolve()
+    is_result = cache(lambda parent: parent.resolve().is_relative_to(results))
+    sources = [one for one in sources if not (one.path and is_result(one.path.parent))]
     if original is not None:
         # COCO can only name pictures, so those inside the label file need files of their own.
         original.images = with_frames_saved(
@@ -76,7 +82,9 @@ def open_inputs(
         sources = [image.source for image in original] + sources
     if not sources:
         raise first_of(problems or [f"{paths[0]} has no pictures. Give their folder as well."])
-    return Inputs(folder, Catalogue(sources), original, problems)
+    catalogue = Catalogue(sources)
+    gathered = Gathered(catalogue.clips, label_files, [], gathered.roots, gathered.alone)
+    return Inputs(folder, catalogue, gathered, original, problems)
 
 
 def missing_pictures(labels: Labels) -> list[str]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
+from partwise.data.outputs import Guard, OccupiedError
 from partwise.data.pose import Pose
 from partwise.data.progress import Progress
 from partwise.data.skeleton import Skeleton
@@ -17,11 +17,11 @@ from partwise.model.hints import Hints
 from partwise.model.locator import Locator, Sighting
 from partwise.recipes.options import Options
 from partwise.recipes.training import fit
-from partwise.storage.model_file import SUFFIX, save_model
+from partwise.storage.model_file import SUFFIX, model_target, save_model
 from partwise.tasks.auditing import Suspect, audit
-from partwise.tasks.clips import Clip, Gathered, clips_of
+from partwise.tasks.clips import Gathered, clips_of
 from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS, SUGGESTIONS
-from partwise.tasks.destinations import plan_destinations
+from partwise.tasks.destinations import Destinations, plan_destinations
 from partwise.tasks.figures import draw_figures
 from partwise.tasks.observing import Question
 from partwise.tasks.predicting import Outcome, predict
@@ -96,33 +96,49 @@ def check(labels: Labels, options: Options, progress: Progress) -> list[Suspect]
 def finish(
     labels: Labels,
     options: Options,
-    clips: list[Clip],
+    gathered: Gathered,
     folder: Path,
     format: str,
     smooth: bool,
     progress: Progress,
 ) -> Outcome:
-    """Train in full, then save the model and its predictions for every picture in ``folder``."""
-    out = _predictions_file(folder, format)
-    gathered = Gathered(clips)
-    plan_destinations(gathered, out, None)
+    """Train in full, then save the model and its predictions for every picture in ``folder``.
+
+    The pictures that ``labels`` name get those labels, and not the model's points.
+    """
+    Guard().check(model := model_target(folder / f"model{SUFFIX}"))
+    plan = _free_destinations(gathered, folder, format)
     progress("Training the final model", 0, None)
-    locator = fit(labels, options, progress)
-    save_model(locator, model_file := folder / f"model{SUFFIX}")
+    locator = fit(labels.labelled(), options, progress)
+    save_model(locator, model.path)
     several = any(len(image.objects) > 1 for image in labels)
     question = Question(None if several else 1, smooth)
-    outcome = predict(locator, gathered, out, question, format=format, progress=progress)
-    outcome.files.append(model_file)
+    outcome = predict(
+        locator,
+        gathered,
+        plan,
+        question,
+        model_name=model.path.name,
+        accepted=labels,
+        progress=progress,
+    )
+    outcome.files.append(model.path)
     return outcome
 
 
-def _predictions_file(folder: Path, format: str) -> Path:
-    """A format with a file per picture never replaces any, so each run gets a folder."""
-    name = f"predictions{(FORMATS[format].suffixes or ('.long.tsv',))[0]}"
-    if not FORMATS[format].folder:
-        return folder / name
-    paths = (folder / f"{format}-{run}" / name for run in count(1))
-    return next(path for path in paths if not path.exists())
+def _free_destinations(gathered: Gathered, folder: Path, format: str) -> Destinations:
+    """Where earlier results must be kept, as after a correction, the new ones get a number."""
+    suffix = (FORMATS[format].suffixes or (".long.tsv",))[0]
+    run = 1
+    while True:
+        if FORMATS[format].folder:
+            out = folder / f"{format}-{run}" / f"predictions{suffix}"
+        else:
+            out = folder / f"predictions{f'-{run}' if run > 1 else ''}{suffix}"
+        try:
+            return plan_destinations(gathered, out, format)
+        except OccupiedError:
+            run += 1
 
 
 def _placed_points(labels: Labels) -> Labels:

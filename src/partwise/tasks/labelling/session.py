@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from partwise.data.errors import InputError
+from partwise.data.files import file_identity
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.limits import require_points
 from partwise.data.pose import Pose
@@ -22,7 +23,6 @@ from partwise.model.hints import Hints
 from partwise.recipes.options import Options
 from partwise.tasks.auditing import Suspect
 from partwise.tasks.clips import PathLike
-from partwise.tasks.guarding import file_identity
 from partwise.tasks.labelling import jobs
 from partwise.tasks.labelling.inputs import RESULTS_FOLDER, missing_pictures, open_inputs, present
 from partwise.tasks.labelling.notebook import Notebook
@@ -97,6 +97,7 @@ class Session:
         self.path = opened.folder / FILE_NAME
         self.results = opened.folder / RESULTS_FOLDER
         self.pictures, self.problems = opened.catalogue, opened.problems
+        self._gathered = opened.gathered
         self._options, self._learn = options or Options(), learn
         self._lock = threading.RLock()
         self._sheets = lru_cache(_KEPT_SHEETS)(Sheet)
@@ -285,16 +286,20 @@ class Session:
         return next((n for n in order if not any(n in some for some in done)), None)
 
     def finish(self, format: str = "coco", *, smooth: bool = False) -> None:
-        """Start training the final model and predicting every picture, into ``results``."""
+        """Start training the final model and predicting every picture, into ``results``.
+
+        A labelled picture gets its label, exactly as it was accepted.
+        """
         with self._lock:
             self._sync()
-            labels = present(self.labels).labelled()
-        if not labels.images:
+            labels = present(self.labels)
+        if not labels.labelled().images:
             raise InputError("There is nothing to learn from yet. Label a picture first.")
         format = output_format(self.results, format)
-        clips = self.pictures.clips
         self._trainer.start_finish(
-            partial(jobs.finish, labels, self._options, clips, self.results, format, smooth)
+            partial(
+                jobs.finish, labels, self._options, self._gathered, self.results, format, smooth
+            )
         )
 
     def stop_finish(self) -> None:

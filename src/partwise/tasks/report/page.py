@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from partwise.data.drawing import data_url, png_of
 from partwise.data.errors import InputError
+from partwise.data.outputs import Target
 from partwise.data.palette import colour
 from partwise.evaluation.measures import Evaluation, Match
 from partwise.formats.jobs import text_file
@@ -31,18 +32,16 @@ _COLUMNS = {
 }
 
 
-def require_report_name(path: str | os.PathLike[str]) -> None:
-    """Only a page may be replaced, never an input."""
+def report_target(path: str | os.PathLike[str]) -> Target:
+    """A report as an output."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"Cannot write a report to {path}. End its name in .html.")
+    return Target(Path(path), "a report")
 
 
-def write_report(
-    path: str | os.PathLike[str], locator: Locator, evaluation: Evaluation, title: str
-) -> None:
-    require_report_name(path)
+def write_report(path: Path, locator: Locator, evaluation: Evaluation, title: str) -> None:
     page = _page(locator, evaluation, escape(title))
-    with text_file(Path(path)) as file:
+    with text_file(path) as file:
         file.write(page)
 
 
@@ -50,7 +49,7 @@ def _page(locator: Locator, evaluation: Evaluation, title: str) -> str:
     ranked = sorted(evaluation.matches, key=lambda match: -match.mean_error)
     typical = ranked[max((len(ranked) - _TYPICAL) // 2, 0) :][:_TYPICAL]
     bands, names = reliability(evaluation), evaluation.skeleton.names
-    style = files(__package__).joinpath("style.css").read_text()
+    style = files(__package__).joinpath("style.css").read_text("utf-8")
     images = len({id(match.image) for match in ranked})
     return f"""<!doctype html>
 <html lang="en">
