@@ -79,3 +79,49 @@ def test_a_missing_image_never_takes_another(found, names, files, expected, imag
 
 def test_a_mask_is_not_taken_for_its_image(found):
     assert found(["a.jpg"], ["project/masks/a.png"]) == [None]
+
+
+@pytest.mark.parametrize("own", [[], ["mine/images/b.png"]], ids=["all missing", "one missing"])
+def test_the_working_folder_lends_no_images(found, put, tmp_path, monkeypatch, own):
+    monkeypatch.chdir(put("other/images/a.png").parents[1])
+    assert found(["images/a.png", "images/b.png"], own, "mine/l.csv") == [None, *(own or [None])]
+
+
+@pytest.mark.parametrize("labels", ["p/annotations/l.csv", "p/a/b/c/d/e/l.csv"])
+def test_paths_may_start_at_a_root_above_the_labels(found, put, monkeypatch, labels):
+    monkeypatch.chdir(put("p/annotations/train/notes.txt", "").parents[2])
+    assert found(["train/a.png", "train/b.png"], ["p/train/a.png"], labels) == [
+        "p/train/a.png",
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("names", "files"),
+    [
+        (["images/a.png", "images/b.png"], ["images/a.png", "project/images/b.png"]),
+        (["d/v1/a.png", "d/v2/b.png"], ["d/v1/a.png", "project/d/v2/b.png"]),
+        (["a.png", "b.png"], ["project/old/a.png", "project/b.png"]),
+        (["a.png", "b.png"], ["project/o/img/a.png", "project/img/b.png", "project/o/l.json"]),
+        (["C:/p/a.png", "C:/p/b.png"], ["project/o/a.png", "project/b.png", "project/o/l.tps"]),
+    ],
+)
+def test_a_project_above_or_below_lends_no_images(found, names, files):
+    assert found(names, files) == [None, files[1]]
+
+
+def test_a_project_lends_no_images_even_if_all_are_missing(found):
+    files = ["project/other/images/a.png", "project/other/l.json", "images/a.png", "l.json"]
+    assert found(["/gone/mine/images/a.png"], files) == [None]
+    assert found(["images/a.png", "images/b.png", "images/c.png"], files) == [None] * 3
+
+
+def test_a_folder_of_projects_lends_only_ours(found):
+    files = ["all/other/images/a.png", "all/mine/images/b.png", "all/other/l.csv"]
+    names = ["images/a.png", "images/b.png"]
+    assert found(names, files, "all/mine/l.csv", images="all") == [None, files[1]]
+
+
+def test_images_sorted_into_subfolders_are_found(found):
+    files = ["project/x/a.png", "project/y/b.png"]
+    assert found(["a.png", "b.png"], [*files, "project/x/x.tps", "project/y/y.tps"]) == files

@@ -2,7 +2,8 @@
 
 A name is first followed as a path, ignoring letter case and extension. Only if that fails is its
 file searched for, and then the match has to be beyond doubt: labels must never land on another
-image that happens to share a name, as the frames of different videos do.
+image that happens to share a name, as the frames of different videos and projects do. So all paths
+start from one root, which the working folder has no say in unless the label file lies within it.
 """
 
 import os
@@ -23,6 +24,8 @@ _NEARBY_DEPTH = 3
 _NEARBY_FOLDERS = 2_000
 _LABEL_FOLDERS = {"annotations", "annotation", "labels", "json", "landmarks", "tps", "xml"}
 _IMAGE_FOLDERS = {"images", "image", "imgs", "img", "photos", "pictures", "frames", "videos"}
+#: A folder with one of these may be a project of its own.
+_LABEL_SUFFIXES = (".json", ".csv", ".h5", ".slp", ".tps", ".xml", ".yaml")
 #: The standing of a match that followed the whole path, above any that shares only its end.
 _WHOLE_PATH = 1_000
 
@@ -56,13 +59,14 @@ class Finder:
     """Looks under ``images`` first, then from ``base``, the folder that names start from."""
 
     def __init__(self, base: Path, images: Path | None) -> None:
-        self._base = base.resolve()
+        self._base = self._root = base.resolve()
         self._images = images = None if images is None else images.resolve()
         self._named_folders: set[str] = set()
         self._entries = cache(_entries)
         self._listing = cache(lambda folder: _by_stem(self._files(folder)))
         self._follow = cache(self._follow_folders)
-        self._places = cache(self._existing_folders)
+        self._place = cache(self._named_folder)
+        self._project = cache(self._other_project)
         self._first_place = cache(self._files_in_first_place)
         self._under_images = cache(lambda: _by_stem(map(_split, walk_files(images or ""))))
         self._nearby = cache(lambda: _by_stem(self._nearby_files()))
@@ -74,14 +78,21 @@ class Finder:
         if len(exact) == len(names):
             return dict(zip(names, exact, strict=True))
         parsed = {name: _parse(name) for name in names}
+        self._root = self._find_root(list(parsed.values()))
         self._named_folders = {fold(name.folders[-1]) for name in parsed.values() if name.folders}
-        matches = {}
-        for name, parts in parsed.items():
-            matches[parts] = found = self._matches(parts)
-            if len(found) != 1 and name in aliases:
-                second = self._matches(_parse(aliases[name]))
-                if len(second) == 1:
-                    matches[parts] = [((0, 0), second[0][1])]
+        matches = {parts: self._matches(parts, self._root) for parts in parsed.values()}
+        self._drop_strays(matches)
+        seconds = {
+            parts: _parse(aliases[name])
+            for name, parts in parsed.items()
+            if name in aliases and len(matches[parts]) != 1
+        }
+        tried = matches | {second: self._matches(second, self._base) for second in seconds.values()}
+        if seconds:
+            self._drop_strays(tried)
+        for parts, second in seconds.items():
+            if len(tried[second]) == 1:
+                matches[parts] = [((0, 0), tried[second][0][1])]
         _settle_rival_claims(matches)
         return {
             name: [folder / file for _, (folder, file) in matches[parts]]
@@ -96,33 +107,88 @@ class Finder:
 
     def _files_in_first_place(self, route: str) -> tuple[Path, set[str]]:
         folders = _parse(route).folders
-        places = [self._follow(self._images, folders)] if self._images else self._places(folders)
-        first = places[0] if places else None
+        first = (
+            self._follow(self._images, folders)
+            if self._images
+            else self._place(self._base, folders)
+        )
         return (first, set(self._entries(first)[1])) if first else (self._base, set())
 
-    def _matches(self, name: _Name) -> list[_Match]:
+    def _find_root(self, names: list[_Name]) -> Path:
+        """The nearest folder, from the label file's upwards, that relative paths lead from."""
+        relative = [name for name in names if name.folders and not _is_anchored(name.folders)]
+        firsts = {fold(name.folders[0]) for name in relative}
+        sample = relative[:: len(relative) // 1000 + 1]
+        here = Path.cwd().resolve()
+        above = [up for n, up in enumerate(self._base.parents) if n < _ANCESTORS or up == here]
+        for start in (self._base, *above):
+            found = sum(bool(self._in_folder(self._place(start, n.folders), n)) for n in sample)
+            # A project further up that has only a few of the names shares them by chance.
+            by_chance = 2 * found < len(sample) and self._has_labels(start)
+            if found and not by_chance:
+                return start
+            if firsts & self._entries(start)[0].keys() and fold(start.name) not in _LABEL_FOLDERS:
+                break  # The named folder is here, even though its images are not.
+        return self._base
+
+    def _named_folder(self, root: Path, folders: tuple[str, ...]) -> Path | None:
+        """The folder that a name's path leads to, if there is one."""
+        if not folders or folders[0] == "..":
+            return self._follow(self._base, folders)
+        if not _is_anchored(folders):
+            return self._follow(root, folders)
+        absolute = Path("/".join(folders) + "/")
+        return absolute if absolute.is_absolute() and self._entries(absolute)[1] else None
+
+    def _matches(self, name: _Name, root: Path) -> list[_Match]:
         if self._images is not None and (
             found := self._in_folder(self._follow(self._images, name.folders), name)
             or self._search(self._under_images(), name, asked=True)
         ):
             return found
-        places = self._places(name.folders)
-        for folder in places:
-            if found := self._in_folder(folder, name):
-                return found
-        if places and name.folders:
-            return []  # Its folder is here without it: a file of that name elsewhere is another.
+        place = self._place(root, name.folders)
+        # If its folder is here without it, a file of that name elsewhere is another.
+        if (found := self._in_folder(place, name)) or (place and name.folders):
+            return found
         return self._search(self._nearby(), name, asked=False)
 
-    def _existing_folders(self, folders: tuple[str, ...]) -> list[Path]:
-        """The folders that a name's path leads to from each place where it might start."""
-        if folders and (folders[0] == "" or folders[0].endswith(":")):
-            absolute = Path("/".join(folders) + "/")
-            return [absolute] if absolute.is_absolute() and self._entries(absolute)[1] else []
-        starts = [self._base]
-        if folders and folders[0] != "..":
-            starts += [*self._base.parents[:_ANCESTORS], Path.cwd()]
-        return [folder for start in starts if (folder := self._follow(start, folders))]
+    def _drop_strays(self, matches: dict[_Name, list[_Match]]) -> None:
+        """Forget what a search found away from the rest of the images."""
+        if all(found[0][0][0] == _WHOLE_PATH for found in matches.values() if found):
+            return
+        sure = [(name, *found[0]) for name, found in matches.items() if len(found) == 1]
+        followed = {name.folders for name, (shared, _), _ in sure if shared == _WHOLE_PATH}
+        searched = {name: file[0] for name, (shared, _), file in sure if shared != _WHOLE_PATH}
+        foreign = {name for name, folder in searched.items() if self._is_foreign(name, folder)}
+        for name, folder in searched.items():
+            if (name in foreign and len(foreign) < len(sure)) or (
+                name.folders in followed and not self._was_asked_for(folder)
+            ):
+                matches[name] = []
+
+    def _is_foreign(self, name: _Name, folder: Path) -> bool:
+        """Whether ``folder`` lies in another project than ours, which the name does not mention."""
+        project = self._project(folder)
+        return project is not None and fold(project.name) not in map(fold, name.folders)
+
+    def _other_project(self, folder: Path) -> Path | None:
+        # The user vouches for the given folder, unless it holds many projects, ours among them.
+        if self._was_asked_for(folder) and (
+            folder.is_relative_to(self._base) or self._images not in self._base.parents
+        ):
+            return None
+        others = takewhile(lambda up: not self._base.is_relative_to(up), (folder, *folder.parents))
+        return next(filter(self._has_labels, others), None)
+
+    def _has_labels(self, folder: Path) -> bool:
+        below, files = self._entries(folder)
+        return fold(folder.name) not in _IMAGE_FOLDERS and (
+            not _LABEL_FOLDERS.isdisjoint(below)
+            or any(file.lower().endswith(_LABEL_SUFFIXES) for file in files)
+        )
+
+    def _was_asked_for(self, folder: Path) -> bool:
+        return self._images is not None and folder.is_relative_to(self._images)
 
     def _follow_folders(self, start: Path, folders: tuple[str, ...]) -> Path | None:
         for name in folders:
@@ -146,7 +212,9 @@ class Finder:
         matches = []
         for folder, file in index.get(name.stem, ()):
             fit, shared = _fit(name, file), _shared_folders(name, folder)
-            if fit and (shared or self._is_plausible(name, folder, fit, asked)):
+            if not fit or (shared and not asked and self._is_foreign(name, folder)):
+                continue
+            if shared or self._is_plausible(name, folder, fit, asked):
                 matches.append(((shared, fit), (folder, file)))
         return _best(matches)
 
@@ -187,6 +255,11 @@ def _parse(name: str) -> _Name:
     stem, suffix = split_suffix(file)
     kept = [part for index, part in enumerate(folders) if part != "." and (part or index < 2)]
     return _Name(tuple(kept), file, fold(stem), suffix)
+
+
+def _is_anchored(folders: tuple[str, ...]) -> bool:
+    """Whether a path says where it starts: at a drive, at the top, or above the label file."""
+    return folders[0] in ("", "..") or folders[0].endswith(":")
 
 
 def _entries(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
