@@ -123,3 +123,44 @@ def test_a_video_folder_that_a_spreadsheet_retyped_keeps_its_images(put, tmp_pat
 def test_escaping_a_name_is_reversible(name):
     assert read_cell(text_cell(name)) == name
     assert not text_cell(name).startswith(("=", "+", "-", "@"))
+
+
+WHOLE_NUMBERS = {
+    "wide.csv": "image;a_x;a_y\n1.png;873;287\n2.png;{};616\n",
+    "long.csv": "image\tpoint\tx\ty\n1.png\ta\t873\t287\n2.png\ta\t{}\t616\n",
+    "dlc.csv": "scorer;me;me\nbodyparts;a;a\ncoords;x;y\n1.png;873;287\n2.png;{};616\n",
+    "imagej.csv": " ;Label;X;Y\n1;1.png;873;287\n2;2.png;{};616\n",
+}
+
+
+@pytest.mark.parametrize("cell", ["1.046", "1,046", "1.000"])
+@pytest.mark.parametrize("name", WHOLE_NUMBERS)
+def test_a_mark_among_whole_numbers_is_not_taken_for_a_fraction(put, name, cell):
+    with pytest.raises(InputError, match=f"line .: '{cell}' could have a decimal mark or"):
+        read_labels(put(name, WHOLE_NUMBERS[name].format(cell)))
+
+
+@pytest.mark.parametrize(
+    ("cell", "x"),
+    [(f"1{mark}046", 1046) for mark in " '\u2019\u00a0\u2009"]
+    + [("1.0460", 1.046), ("265.428", 265.428), ("1.046,0", 1046)],
+)
+@pytest.mark.parametrize("name", WHOLE_NUMBERS)
+def test_a_mark_that_has_one_meaning_is_read(put, name, cell, x):
+    labels = read_labels(put(name, WHOLE_NUMBERS[name].format(cell)))
+    assert labels.images[1].instances[0].xy.tolist() == [[x, 616]]
+
+
+@pytest.mark.parametrize("mark", ".,' ")
+def test_frames_and_sizes_are_whole_numbers(put, mark):
+    table = "video;frame;n_x;n_y;image_width;image_height\nv.mp4;7;1;2;1_920;1_080\n"
+    labels = read_labels(
+        put(
+            "a.csv",
+            (table + "v.mp4;1_000;1;2;;\n").replace("_0", mark + "0").replace("_9", mark + "9"),
+        )
+    )
+    assert [image.source.frame for image in labels] == [7, 1000]
+    assert labels.images[0].size == (1920, 1080)
+    labels = read_labels(put("b.csv", f"bodyparts;n;n\ncoords;x;y\n999;1;2\n1{mark}000;3;4\n"))
+    assert [image.source.frame for image in labels] == [999, 1000]

@@ -27,7 +27,7 @@ from partwise.formats.deeplabcut_writer import HDF_SUFFIXES, SCORER, write
 from partwise.formats.documents import read_yaml, text_of
 from partwise.formats.finder import split_suffix
 from partwise.formats.jobs import Request
-from partwise.formats.sheets import Row, Sheet, read_cell, read_sheet
+from partwise.formats.sheets import Row, Sheet, read_cell, read_sheet, without_thousands_marks
 from partwise.media.folders import walk_files
 
 __all__ = ["is_header", "project_files", "read", "write"]
@@ -163,6 +163,10 @@ def _row_names(sheet: Sheet, coordinates: Row, start: int) -> list[str]:
     columns = [texts for texts in map(sheet.texts, range(start, end)) if any(texts)]
     if len(columns) > 1 and all(map(str.isdecimal, columns[0])) and len(columns) != _PATH_COLUMNS:
         del columns[0]  # Row numbers.
+    if len(columns) == 1 and columns[0][0][:1].isdecimal():
+        frames = without_thousands_marks(columns[0])
+        if all(map(str.isdecimal, frames)):
+            return frames
     names, above = [], [""] * len(columns)
     for steps in zip(*columns, strict=True):
         merged = len(list(takewhile(not_, steps[:-1])))

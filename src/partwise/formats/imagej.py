@@ -65,7 +65,7 @@ def _rows(request: Request, file: Path) -> list[tuple[Place, Point, bool]]:
     def numbers(heading: str) -> list[int]:
         if heading not in header:
             return [0] * total
-        return [make_frame(n) or 0 for n in sheet.numbers([header.index(heading)]).ravel().tolist()]
+        return [make_frame(n) or 0 for n in sheet.counts(header.index(heading)).tolist()]
 
     xy = sheet.numbers([header.index("x"), header.index("y")]).tolist()
     naming = next((h for h in ("label", "name", "point", "landmark") if h in header), None)

@@ -28,7 +28,7 @@ _SUMMARIES = frozenset(("total", "sum", "mean", "average", "sd", "min", "max"))
 _UNIT_CELL = re.compile(r"\s*([(\[].{0,20}[)\]]\s*|px|pixels?|-)?", re.IGNORECASE)
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NEEDS_QUOTES = re.compile(r'[,;|"\t\r\n]')
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '\u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[,.]\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.'\u2019\s])\d{3}(?:\1\d{3})*(?:(?!\1)[,.]\d+)?")
 
 
 @dataclass
@@ -64,6 +64,14 @@ class Sheet:
         cells = self.cells[column :: len(self.header)]
         changed = {cell: text for cell in set(cells) if (text := read_cell(cell)) != cell}
         return list(map(changed.get, cells, cells)) if changed else cells
+
+    def counts(self, column: int) -> np.ndarray:
+        """(rows,) floats from a column that can hold only whole numbers, such as frames."""
+        return parse_numbers(
+            without_thousands_marks(self.texts(column)),
+            lambda index: f"{self.path}, line {self.lines[index]}",
+            comma_is_decimal=True,
+        )
 
     def numbers(self, columns: Sequence[int], words: Mapping[str, str] | None = None) -> np.ndarray:
         """(rows, columns) floats, NaN where a cell is empty. ``words`` stand for numbers."""
@@ -160,13 +168,41 @@ def parse_numbers(
 ) -> np.ndarray:
     """Floats from text with either decimal mark. ``place`` names a cell's position for errors.
 
-    ``comma_is_decimal`` says how to take "1,234" if no other cell settles it.
+    ``comma_is_decimal`` says how to take "1,234" if no other cell settles it. If that or "1.234"
+    would as well be one of the whole numbers around it, it is refused.
     """
     try:
         filled = [cell or "nan" for cell in cells] if "" in cells else cells
-        return np.fromiter(map(float, filled), np.float64, len(cells))
+        values = np.fromiter(map(float, filled), np.float64, len(cells))
     except ValueError:
-        pass
+        values = _typed_numbers(cells, place, comma_is_decimal)
+    marked = []
+    for index, cell in enumerate(cells):
+        if ("." in cell or "," in cell) and not np.isnan(values[index]):
+            if not (_GROUPED.fullmatch(cell.strip()) and abs(values[index]) < 100):
+                return values
+            marked.append(index)
+    if marked:
+        largest = np.nanmax(np.abs(np.delete(values, marked)), initial=0)
+        # They are fractions if the others are small too, or if their thousands would be far larger.
+        if largest >= 10 and np.abs(values[marked]).max() < max(10, largest / 30):
+            raise _unclear(place(marked[0]), cells[marked[0]].strip())
+    return values
+
+
+def without_thousands_marks(cells: list[str]) -> list[str]:
+    """Cells that can only be whole numbers, with "1.046" or "1 046" as "1046"."""
+    distinct = set(cells) - {""}
+    grouped = {c: c.replace(match[1], "") for c in distinct if (match := _GROUPED.fullmatch(c))}
+    # A program that writes three decimals writes them in every cell.
+    if not grouped or all(cell.endswith((".000", ",000")) for cell in distinct):
+        return cells
+    return list(map(grouped.get, cells, cells))
+
+
+def _typed_numbers(
+    cells: Sequence[str], place: Callable[[int], str], comma_is_decimal: bool
+) -> np.ndarray:
     cells = [cell.strip().replace("\u2212", "-") for cell in cells]
     decimal = _decimal_mark(cells, place, comma_is_decimal)
     grouping = "," if decimal == "." else "."
@@ -207,9 +243,13 @@ def _decimal_mark(cells: list[str], place: Callable[[int], str], comma_is_decima
         return "."
     if comma_is_decimal:
         return ","
-    raise InputError(
-        f"{place(unclear)}: {cells[unclear]!r} could have a decimal mark or a thousands mark. "
-        "Save the numbers without thousands marks."
+    raise _unclear(place(unclear), cells[unclear])
+
+
+def _unclear(place: str, cell: str) -> InputError:
+    return InputError(
+        f"{place}: {cell!r} could have a decimal mark or a thousands mark. Save the numbers "
+        f"without thousands marks, or write a fraction as {cell}0."
     )
 
 

@@ -21,7 +21,7 @@ from partwise.formats.arrays import (
     one_spelling,
 )
 from partwise.formats.jobs import Request
-from partwise.formats.sheets import Row, Sheet, read_sheet
+from partwise.formats.sheets import Row, Sheet, read_sheet, without_thousands_marks
 from partwise.formats.table_writer import write
 from partwise.media.folders import is_image, may_have_frames
 
@@ -127,7 +127,8 @@ def read(request: Request) -> Labels:
     if "" in layout.points:
         names, first_rows, values = _gathered(sheet, layout, values)
         sheet.keep(first_rows)
-    keys = list(zip(*(_texts(sheet, layout, kind) for kind in ("image", "frame")), strict=True))
+    frames = without_thousands_marks(_texts(sheet, layout, "frame"))
+    keys = list(zip(_texts(sheet, layout, "image"), frames, strict=True))
     skeleton = make_skeleton(sheet.path, names, category=category)
     xy, hidden, confidence = values[..., :2], values[..., 2], values[..., 3]
     predicted = any("confidence" in columns for columns in layout.points.values())
@@ -181,7 +182,9 @@ def _texts(sheet: Sheet, layout: _Layout, kind: str) -> list[str]:
 def _numbers(sheet: Sheet, layout: _Layout, kind: str) -> Sequence[float | None]:
     if kind not in layout.columns:
         return [None] * len(sheet)
-    return list(map(make_number, sheet.numbers([layout.columns[kind]]).ravel().tolist()))
+    column = layout.columns[kind]
+    numbers = sheet.counts(column) if kind in ("width", "height") else sheet.numbers([column])
+    return list(map(make_number, numbers.ravel().tolist()))
 
 
 def _values(sheet: Sheet, layout: _Layout) -> np.ndarray:
