@@ -138,6 +138,10 @@ class Finder:
         if not _is_anchored(folders):
             return self._follow(root, folders)
         absolute = Path("/".join(folders) + "/")
+        # On Windows, merely listing a share offers the user's credentials to its server.
+        known = {fold(place.drive) for place in (self._base, self._images) if place}
+        if absolute.drive.startswith("\\") and fold(absolute.drive) not in known:
+            return None
         return absolute if absolute.is_absolute() and self._entries(absolute)[1] else None
 
     def _matches(self, name: _Name, root: Path) -> list[_Match]:

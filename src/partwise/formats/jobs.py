@@ -82,7 +82,10 @@ class Request:
             return name
         folder = str(file).removesuffix(file.name)
         if folder not in self._routes:
-            self._routes[folder] = os.path.relpath(file.parent, self.base)
+            try:
+                self._routes[folder] = os.path.relpath(file.parent, self.base)
+            except ValueError:  # It is on another drive.
+                self._routes[folder] = str(file.parent.absolute())
         return os.path.normpath(f"{self._routes[folder]}/{name}").replace("\\", "/")
 
     @contextmanager
