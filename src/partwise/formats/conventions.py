@@ -3,12 +3,15 @@
 Ours are pixels of the image as displayed, y down, with (0, 0) at the centre of the top-left pixel.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from partwise.data.labels import LabelledImage
+from partwise.data.errors import InputError
+from partwise.data.labels import ImageSource, LabelledImage
 from partwise.formats.arrays import Box
+from partwise.media.folders import is_video
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,14 @@ class Convention:
         Whether y is the image's height minus ours.
     span
         What the whole width or height measures, if the unit is not the pixel.
+    unrotated
+        Whether its tool shows an image as stored, ignoring its EXIF orientation.
     """
 
     first: float = 0.0
     y_up: bool = False
     span: float | None = None
+    unrotated: bool = False
 
     @property
     def needs_size(self) -> bool:
@@ -35,6 +41,11 @@ class Convention:
 
     def to_pixels(self, images: list[LabelledImage]) -> None:
         """Move freshly read objects from this convention to ours, in place."""
+        if self.unrotated:
+            for image in images:
+                turned = _turned(image, to_stored=False)
+                image.instances, image.size = turned.instances, turned.size
+            return
         pairs = [(one, self._affine(image)) for image in images for one in image.instances]
         if pairs:
             gains, offsets = np.array([affine for _, affine in pairs]).T.reshape(2, 2, -1, 1)
@@ -44,6 +55,8 @@ class Convention:
 
     def from_pixels(self, image: LabelledImage) -> LabelledImage:
         """A copy of ``image`` with its objects moved from our convention to this one."""
+        if self.unrotated:
+            return _turned(image, to_stored=True)
         if not image.instances:
             return image
         x_gain, y_gain, x_offset, y_offset = self._affine(image)
@@ -70,6 +83,39 @@ ONE_BASED = Convention(first=1.0)
 Y_UP = Convention(y_up=True)
 FRACTIONS = Convention(span=1.0)
 PERCENTAGES = Convention(span=100.0)
+UNROTATED = Convention(unrotated=True)
+
+
+def _turned(image: LabelledImage, to_stored: bool) -> LabelledImage:
+    """``image`` with its points and size taken from stored pixels to displayed ones, or back."""
+    from partwise.media.images import image_size
+
+    transpose, flip_y, flip_x = turn = _turn(image.source)
+    if not any(turn):
+        return image
+    displayed = image_size(image.source)
+    last, axes = np.subtract(displayed, 1), slice(None, None, -1 if transpose else 1)
+
+    def moved(xy: np.ndarray) -> np.ndarray:
+        xy = xy if to_stored else xy[:, axes]
+        xy = np.where((flip_x, flip_y), last - xy, xy)
+        return xy[:, axes] if to_stored else xy
+
+    # Neither format that needs this holds boxes.
+    instances = [replace(one, xy=moved(one.xy), box=None) for one in image.instances]
+    size = image.size or (displayed if to_stored else None)
+    return replace(image, instances=instances, size=size[::-1] if size and transpose else size)
+
+
+def _turn(source: ImageSource) -> tuple[bool, bool, bool]:
+    """Whether displaying an image transposes it, then flips its rows, then its columns."""
+    from partwise.media.images import exif_orientation
+    from partwise.media.stills import ORIENTATIONS
+
+    if source.data is not None or (source.path is not None and not is_video(source.path)):
+        with suppress(InputError):  # A broken image is reported when its pixels are needed.
+            return ORIENTATIONS[exif_orientation(source)]
+    return False, False, False
 
 
 def _moved(

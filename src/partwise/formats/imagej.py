@@ -2,23 +2,33 @@
 
 A table is one image's points in order, unless a Label or Slice column says which image each row
 is on. With one row for each slice, it is one part throughout a stack, and is named after the part.
+ImageJ measures a calibrated image in its units, and the table does not say so.
 """
 
+import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.formats.arrays import make_frame
-from partwise.formats.finder import split_suffix
+from partwise.formats.finder import Finder, split_suffix
 from partwise.formats.jobs import Request
 from partwise.formats.named import Point, Record, Shape, assemble
 from partwise.formats.sheets import Row, read_sheet
-from partwise.media.folders import find_media, is_image, may_have_frames
+from partwise.media.folders import find_media, is_image, is_tiff, is_video, may_have_frames
 
 #: An image's name, or "" if the table gives none; and the 1-based slice, or 0.
 Place = tuple[str, int]
+
+#: What is left of a slice's label such as "c:1/2 t:3/6 - a.tif" after its last colon.
+_POSITION = re.compile(r"\d+/\d+")
+#: With this many pixels in a unit, points that fit as units would, as pixels, fill only a corner.
+_CORNER = 4
 
 
 def is_header(row: Row) -> bool:
@@ -29,9 +39,10 @@ def is_header(row: Row) -> bool:
 def read(request: Request) -> Labels:
     points: dict[Place, list[Point]] = {}
     counts: dict[Place, int] = {}
+    finder = Finder(request.base, request.images)
     for file in request.files:
         with request.record(file):
-            for place, point, counted in _rows(request, file):
+            for place, point, counted in _rows(request, file, finder):
                 points.setdefault(place, []).append(point)
                 if counted:
                     counts[place] = len(points[place])
@@ -42,7 +53,7 @@ def read(request: Request) -> Labels:
         )
     # Points that have only their order cannot be told apart once one is left out.
     usual = Counter(counts.values()).most_common(1)[0][0] if counts else 0
-    sources = _sources(request, list(points))
+    sources = _sources(request, list(points), finder)
     records = []
     for place in sorted(points, key=lambda place: place[1]):
         if counts.get(place, usual) == usual:
@@ -53,10 +64,48 @@ def read(request: Request) -> Labels:
                 f"{request.path}: {sources[place]} has {counts[place]} points where others have "
                 f"{usual}, and only their order names them. Mark the same points on every image."
             )
-    return assemble(request, records)
+    labels = assemble(request, records)
+    _units_to_pixels(labels.images, finder)
+    return labels
 
 
-def _rows(request: Request, file: Path) -> list[tuple[Place, Point, bool]]:
+def _units_to_pixels(images: list[LabelledImage], finder: Finder) -> None:
+    """Convert the points on TIFFs that state a resolution, unless they are plainly pixels."""
+    from partwise.media.images import image_size, stated_resolution
+
+    found = finder.locate({image.source.name for image in images if not image.source.path}, {})
+    stated: dict[Path, tuple[float, tuple[int, int]] | None] = {}
+    calibrated, rows = [], []
+    for image in images:
+        path = next(iter(found.get(image.source.name, ())), image.source.path)
+        if path is None or not is_tiff(path):
+            continue
+        if path not in stated:
+            stated[path] = None
+            with suppress(InputError):  # A broken image is reported when its pixels are needed.
+                stated[path] = (unit := stated_resolution(path)) and (unit[0], image_size(path))
+        if known := stated[path]:
+            calibrated.append((image, known[0]))
+            rows += [
+                (*xy, known[0], *known[1]) for one in image.objects for xy in one.xy[one.located]
+            ]
+    if rows and _are_units(*np.hsplit(np.array(rows), [2, 3])):
+        for image, scale in calibrated:
+            image.scale = scale
+            image.instances = [replace(one, xy=one.xy / scale) for one in image.instances]
+
+
+def _are_units(xy: np.ndarray, scale: np.ndarray, size: np.ndarray) -> bool:
+    """Whether points are in units of ``scale`` per pixel; the scale may have been removed."""
+    pixels = xy / scale
+    fit_as_pixels, fit_as_units = (np.mean(one <= size) > 0.98 for one in (xy, pixels))
+    if not (fit_as_pixels and fit_as_units) or scale.max() <= 1 / _CORNER:
+        return bool(fit_as_units)
+    # Clicks fall on whole pixels. Units are whole only where a pixel is several of them.
+    return bool(np.ptp(xy % 1) > 0 or (scale.min() > 1 and np.allclose(pixels, pixels.round())))
+
+
+def _rows(request: Request, file: Path, finder: Finder) -> list[tuple[Place, Point, bool]]:
     """Each row's place, its point, and whether that point is named by its order alone."""
     sheet = read_sheet(file, is_header)
     header = [cell.lower() for cell in sheet.header]
@@ -71,15 +120,16 @@ def _rows(request: Request, file: Path) -> list[tuple[Place, Point, bool]]:
     naming = next((h for h in ("label", "name", "point", "landmark") if h in header), None)
     labels = sheet.texts(header.index(naming)) if naming else [""] * total
     images = [_image_in(label) for label in labels]
-    # A time series has its position under Frame; any other stack under Slice.
-    slices = max(numbers("slice"), numbers("frame"), key=lambda column: len(set(column)))
+    # Channels and depths of one time point are one frame, so Slice counts only if there is no time.
+    slices = [time or depth for time, depth in zip(numbers("frame"), numbers("slice"), strict=True)]
     counters = numbers("counter")
-    if len(set(slices)) < 2 and total > 1 and not any(images):
-        slices = [0] * total
     own = request.name_beside(file, file.stem)
+    own_stack = any(slices) and not all(images) and bool(_stacks([own], finder))
+    if len(set(slices)) < 2 and total > 1 and not any(images) and not own_stack:
+        slices = [0] * total
     places = [
-        (request.name_beside(file, image), number) if image else ("" if number else own, number)
-        for image, number in zip(images, slices, strict=True)
+        (request.name_beside(file, image) if image else own if own_stack or not n else "", n)
+        for image, n in zip(images, slices, strict=True)
     ]
     seen: Counter[Place] = Counter()
     order = [seen.update([place]) or str(seen[place]) for place in places]
@@ -99,20 +149,31 @@ def _rows(request: Request, file: Path) -> list[tuple[Place, Point, bool]]:
 
 def _image_in(label: str) -> str:
     """A label is the window's title, then the selection's name, then the slice's, with colons."""
-    return next((part for part in reversed(label.split(":")) if split_suffix(part)[1]), "")
+    parts = (part for part in reversed(label.split(":")) if not _POSITION.match(part))
+    return next((part for part in parts if split_suffix(part)[1]), "")
 
 
-def _sources(request: Request, places: list[Place]) -> dict[Place, ImageSource]:
+def _stacks(names: list[str], finder: Finder) -> set[str]:
+    """Those of the names whose files have several frames."""
+    from partwise.media.images import page_count
+
+    found = finder.locate(names, {}).items()
+    return {name for name, paths in found if any(is_video(p) or page_count(p) > 1 for p in paths)}
+
+
+def _sources(request: Request, places: list[Place], finder: Finder) -> dict[Place, ImageSource]:
     last = max((number for name, number in places if not name), default=0)
     stack = _stack(request, last) if last else []
 
     def source(name: str, number: int) -> ImageSource:
         if not name:
             return stack[number - 1] if len(stack) > 1 else replace(stack[0], frame=number - 1)
-        paged = number and name in stacks and may_have_frames(name)
-        return ImageSource(name, frame=number - 1 if paged else None)
+        return ImageSource(name, frame=number - 1 if number and name in stacks else None)
 
-    stacks = {name for name, count in Counter(name for name, _ in places).items() if count > 1}
+    # An image of a sequence has a slice too. A file that is absent is a stack if it has several.
+    counts = Counter(name for name, number in places if name and number)
+    stacks = {name for name, count in counts.items() if count > 1 and may_have_frames(name)}
+    stacks |= _stacks([name for name in counts if name not in stacks], finder)
     return {place: source(*place) for place in places}
 
 
