@@ -210,8 +210,8 @@ def test_too_many_pixels_are_refused_from_the_header():
 def test_a_picture_too_thin_is_refused_from_a_file_or_an_array():
     line = np.zeros((1, 100_000), np.uint8)
     files = [embedded(encoded(Image.fromarray(line), format)) for format in ("PNG", "TIFF")]
-    for source in (line, line.T, *files):
-        with pytest.raises(InputError, match="limit of 500 times as long"):
+    for source in (line, line.T[:5000], np.zeros((400, 33_000), bool), *files):
+        with pytest.raises(InputError, match="limit of 32,000 a side and 100 times"):
             read_image(source)
 
 

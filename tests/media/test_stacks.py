@@ -41,6 +41,8 @@ def test_an_imagej_stack_with_one_directory():
     [
         {},
         {"metadata": None},
+        {"rowsperstrip": 5, "metadata": {"axes": "TYX"}},
+        {"truncate": True},
         {"byteorder": ">", "imagej": True, "truncate": True},
         {"imagej": True, "metadata": {"axes": "ZYX"}},
         {"bigtiff": True, "compression": "zlib", "predictor": True},
@@ -140,6 +142,12 @@ def test_a_late_frame_costs_no_more_than_an_early_one(path, monkeypatch):
     monkeypatch.setattr(tifffile.FileHandle, "seek", lambda *a: seeks.append(a) or seek(*a))
     read_image(ImageSource("s", path, 499))
     assert 0 < len(seeks) < 100
+
+
+def test_a_page_split_from_a_stack_is_one_picture(path):
+    description = "ImageJ=1.54\nimages=6\nframes=6\n"
+    tifffile.imwrite(path, FRAMES[2], description=description, metadata=None)
+    assert_array_equal(frames_of(path), FRAMES[2:3])
 
 
 def test_a_stack_cut_short_is_not_taken_for_one_picture(path):

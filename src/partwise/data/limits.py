@@ -4,8 +4,11 @@ from partwise.data.errors import InputError
 
 #: Pixels in one image or video frame; a 200-megapixel phone photograph fits.
 MAX_PIXELS = 210_000_000
-#: How many times its shorter side a picture's longer side may be.
-MAX_ASPECT = 500
+#: A picture's longer side and, above ``_ANY_SHAPE`` pixels, how many times its shorter it may be.
+#: Searching at every angle costs as much as a square of that side.
+MAX_SIDE = 32_000
+MAX_ASPECT = 100
+_ANY_SHAPE = 2_000
 #: Named points of one object.
 MAX_POINTS = 5_000
 #: Labelled objects in one image.
@@ -22,10 +25,10 @@ def require_pixels(name: object, width: int, height: int) -> None:
     """Refuse a picture that is too large or too thin, before it is decoded."""
     if width * height > MAX_PIXELS:
         raise too_many_pixels(name)
-    if max(width, height) > MAX_ASPECT * min(width, height) > 0:
+    if max(width, height) > min(MAX_SIDE, max(MAX_ASPECT * min(width, height), _ANY_SHAPE)):
         raise InputError(
-            f"{name} is {width:,} by {height:,} pixels, beyond the limit of {MAX_ASPECT} times as "
-            "long as it is wide. Check that it is a picture, or cut it into pieces."
+            f"{name} is {width:,} by {height:,} pixels, beyond the limit of {MAX_SIDE:,} a side "
+            f"and {MAX_ASPECT} times as long as wide. Cut it into pieces or scale it down."
         )
 
 

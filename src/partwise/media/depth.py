@@ -12,7 +12,7 @@ import numpy as np
 
 #: How many frames of a stack or video choose the window for all of it.
 SAMPLED_FRAMES = 9
-_SAMPLED_PIXELS = 100_000
+_SAMPLED_PIXELS = 30_000
 #: The extreme pixels that are ignored: this many, or one in 10,000, but at most one in 200.
 _GLINT_PIXELS = 64
 #: The brightest value, and the white for it, in bits. Filling over half of a depth shows that
@@ -37,18 +37,20 @@ class Window(NamedTuple):
         with np.errstate(over="ignore"):
             levels = np.subtract(values, self.black, dtype=np.result_type(values, np.float32))
             levels /= (self.white - self.black) / 256
-        return np.fmin(np.fmax(levels, 0, out=levels), 255, out=levels).astype(np.uint8)
+        if values.dtype.kind == "f":
+            levels[np.isnan(levels)] = 0
+        return levels.clip(0, 255, out=levels).astype(np.uint8)
 
 
 def choose_window(pictures: Iterable[np.ndarray]) -> Window:
     """One window for all the pictures, each (H, W) or (H, W, channels)."""
     samples, ranges, floating = [], [], False
     for picture in pictures:
-        sample, glint = _despeckled(picture)
+        sample, extremes = _measured(_despeckled(picture))
         samples.append(sample)
-        ranges.append(_extremes(sample, glint))
+        ranges.append(extremes)
         floating = picture.dtype.kind == "f"
-    (least, *_), (low, *_), highs, (*_, most) = np.sort(np.array(ranges).T).tolist()
+    (least, *_), (low, *_), highs, (*_, most) = np.sort(np.array(ranges, float).T).tolist()
     # One overexposed frame must not blacken the rest.
     high = min(highs[-1], 4 * highs[-2]) if len(highs) > 2 and highs[-2] > 0 else highs[-1]
     high = high if high > least else most  # On perfectly flat ground a speck is the object.
@@ -70,27 +72,29 @@ def choose_window(pictures: Iterable[np.ndarray]) -> Window:
     return _stretched(Window(black, white), least, high, narrowest)
 
 
-def _despeckled(picture: np.ndarray) -> tuple[np.ndarray, int]:
-    """A sorted sample of the values, without lone pixels, and how many of them a glint covers."""
+def _despeckled(picture: np.ndarray) -> np.ndarray:
+    """Finite values, without lone pixels or lines."""
     import cv2
 
-    area = picture.shape[0] * picture.shape[1]
-    stride = int(np.sqrt(area / _SAMPLED_PIXELS)) or 1
     with np.errstate(over="ignore"):
         values = np.require(picture, np.uint16 if picture.dtype == np.uint16 else np.float32, "C")
     if picture.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
         values = np.where(finite, values, np.median(values[finite]) if finite.any() else 0)
-    sample = np.sort(cv2.medianBlur(values, 3)[::stride, ::stride], axis=None)
-    glint = min(max(_GLINT_PIXELS, area / 10_000), area / 200)
-    return sample, int(glint * len(sample) / area)
+    return cv2.medianBlur(values, 3)
 
 
-def _extremes(sample: np.ndarray, glint: int) -> tuple[float, float, float, float]:
-    """The least value, the lowest and highest without glints, and the greatest."""
+def _measured(values: np.ndarray) -> tuple[np.ndarray, tuple[float, float, float, float]]:
+    """A sample; and the least value, the lowest and highest without glints, and the greatest."""
+    area = values.shape[0] * values.shape[1]
+    stride = int(np.sqrt(area / _SAMPLED_PIXELS)) or 1
+    grid = values[::stride, ::stride]
+    sample = np.sort(grid.astype(np.float32), axis=None)
+    side = int(np.sqrt(min(max(_GLINT_PIXELS, area / 10_000), area / 200)))
+    glint = (-(-side // stride)) ** 2 * grid[0, 0].size
     # A saturated glint may be larger, since clipping it loses nothing.
     unsaturated = int(np.searchsorted(sample, sample[-1]))
     end = unsaturated if unsaturated > 0.99 * len(sample) else len(sample)
-    return sample[0], sample[glint], sample[end - 1 - glint], sample[-1]
+    return sample, (values.min(), sample[glint], sample[end - 1 - glint], values.max())
 
 
 def _float_count(values: np.ndarray, high: float) -> float:

@@ -49,11 +49,16 @@ class Stack:
 
 def read_stack(tiff: TiffFile) -> Stack:
     """The frames of every series in the file, without thumbnails and a pyramid's lower levels."""
+    # Without axes, tifffile's own descriptions add nothing, and are slow to read page by page.
+    if not any(word in tiff.pages.first.description for word in ('"axes"', '"truncated"')):
+        tiff.is_shaped = False
     largest = max((series.keyframe for series in tiff.series), key=lambda page: page.size)
     kept: list[Any] = [one for one in tiff.series if not _is_preview(one.keyframe, largest)]
     frames = [frame for series in kept for frame in _frames(series)]
     if kept[0].kind == "generic":
-        if len(frames) < (tiff.imagej_metadata or {}).get("images", 0):
+        # A page split from a stack keeps the stack's description, but no more pixels.
+        held = tiff.filehandle.size // sum(largest.databytecounts)
+        if len(frames) < min(held, (tiff.imagej_metadata or {}).get("images", 0)):
             raise OSError("the file is cut short")
         if len(kept) > 1:  # Pages were grouped by their size.
             order = {page.offset: page.treeindex for series in kept for page in series}

@@ -147,9 +147,10 @@ class TiffFrames:
             stored = (page.colormap.T >> 8).astype(np.uint8)[stored[..., 0]]
         elif page.photometric == PHOTOMETRIC.MINISWHITE and stored.dtype == np.uint8:
             stored = ~stored
-        if tifffile.EXTRASAMPLE.UNASSALPHA not in page.extrasamples:
+        if page.extrasamples and tifffile.EXTRASAMPLE.UNASSALPHA not in page.extrasamples:
             grey = page.photometric != PHOTOMETRIC.RGB and stored.shape[2] != 3
             stored = _mean(list(np.moveaxis(stored, 2, 0))) if grey else stored[..., :3]
+        stored = stored[..., 0] if stored.shape[2:] == (1,) else stored
         return turn(stored, *ORIENTATIONS[_orientation(page)])
 
     def _decoded_elsewhere(self, page: Any) -> np.ndarray:
