@@ -22,7 +22,8 @@ _WHITE_BITS = (8, 10, 10, 12, 12, 14, 14, 16, 16, 128)
 #: What 8-bit values are multiplied by to widen them, and how many must agree to show it.
 _WIDENINGS = (257, 256, 64, 16, 4)
 _TELLING_VALUES = 8
-#: A picture that would span fewer grey levels, as a thermal camera's does, is stretched to these.
+#: A picture that would span fewer grey levels, as a thermal camera's does, is stretched to these,
+#: or to up to three times as many if it would span far fewer.
 _FEWEST_LEVELS = 32
 
 
@@ -122,5 +123,5 @@ def _stretched(window: Window, low: float, high: float, narrowest: float) -> Win
         return window
     middle, share = (low + high) / 2, wanted / width
     level = share * (middle - window.black) / width + (1 - share) / 2
-    wanted = max(wanted, narrowest)
+    wanted = max(wanted * max(share, 1 / 3), narrowest)
     return Window(middle - level * wanted, middle + (1 - level) * wanted)

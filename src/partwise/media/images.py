@@ -41,7 +41,7 @@ __all__ = [
     "write_image",
 ]
 
-Picture: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray
+Picture: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray | Image.Image
 
 _JPEG_QUALITY = 95
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

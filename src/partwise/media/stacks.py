@@ -47,8 +47,8 @@ class Stack:
     dark_objects: bool | None = None
 
 
-def read_stack(tiff: TiffFile) -> Stack:
-    """The frames of every series in the file, without thumbnails and a pyramid's lower levels."""
+def read_stack(tiff: Any) -> Stack:
+    """The frames of every series in a ``TiffFile``, without thumbnails and reduced copies."""
     # Without axes, tifffile's own descriptions add nothing, and are slow to read page by page.
     if not any(word in tiff.pages.first.description for word in ('"axes"', '"truncated"')):
         tiff.is_shaped = False
