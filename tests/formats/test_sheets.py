@@ -164,3 +164,16 @@ def test_frames_and_sizes_are_whole_numbers(put, mark):
     assert labels.images[0].size == (1920, 1080)
     labels = read_labels(put("b.csv", f"bodyparts;n;n\ncoords;x;y\n999;1;2\n1{mark}000;3;4\n"))
     assert [image.source.frame for image in labels] == [999, 1000]
+
+
+@pytest.mark.parametrize("frame", ["7.0", "007", "\uff17"])
+def test_a_frame_typed_another_way_is_the_same_frame(put, frame):
+    table = f"video,frame,point,x,y\nv.mp4,7,nose,1,2\nv.mp4,{frame},tail,3,4\n"
+    (image,) = read_labels(put("a.csv", table))
+    assert [one.xy.tolist() for one in image.instances] == [[[1, 2], [3, 4]]]
+
+
+@pytest.mark.parametrize("frame", ["", "7.5", "-1", "inf", "#REF!"])
+def test_an_unusable_frame_is_named_by_its_line(put, frame):
+    with pytest.raises(InputError, match="line 3"):
+        read_labels(put("a.csv", f"video,frame,n_x,n_y\nv.mp4,7,1,2\nv.mp4,{frame},3,4\n"))

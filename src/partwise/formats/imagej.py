@@ -15,7 +15,6 @@ import numpy as np
 
 from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.formats.arrays import make_frame
 from partwise.formats.finder import Finder, split_suffix
 from partwise.formats.jobs import Request
 from partwise.formats.named import Point, Record, Shape, assemble
@@ -114,7 +113,7 @@ def _rows(request: Request, file: Path, finder: Finder) -> list[tuple[Place, Poi
     def numbers(heading: str) -> list[int]:
         if heading not in header:
             return [0] * total
-        return [make_frame(n) or 0 for n in sheet.counts(header.index(heading)).tolist()]
+        return [number or 0 for number in sheet.counts(header.index(heading))]
 
     xy = sheet.numbers([header.index("x"), header.index("y")]).tolist()
     naming = next((h for h in ("label", "name", "point", "landmark") if h in header), None)

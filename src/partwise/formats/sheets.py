@@ -65,13 +65,19 @@ class Sheet:
         changed = {cell: text for cell in set(cells) if (text := read_cell(cell)) != cell}
         return list(map(changed.get, cells, cells)) if changed else cells
 
-    def counts(self, column: int) -> np.ndarray:
-        """(rows,) floats from a column that can hold only whole numbers, such as frames."""
-        return parse_numbers(
-            without_thousands_marks(self.texts(column)),
-            lambda index: f"{self.path}, line {self.lines[index]}",
-            comma_is_decimal=True,
-        )
+    def counts(self, column: int, rows: Sequence[int] | None = None) -> list[int | None]:
+        """Whole numbers from 0, such as frames, in some or all rows; None for an empty cell."""
+        texts, rows = self.texts(column), range(len(self)) if rows is None else rows
+
+        def place(index: int) -> str:
+            return f"{self.path}, line {self.lines[rows[index]]}"
+
+        cells = without_thousands_marks([texts[row] for row in rows])
+        values = parse_numbers(cells, place, comma_is_decimal=True)
+        wrong = ~np.isnan(values) & (values != values.clip(0, 1e9).round())
+        for index in np.flatnonzero(wrong)[:1]:
+            raise InputError(f"{place(index)}: {cells[index]!r} is not a whole number. Correct it.")
+        return [None if value != value else int(value) for value in values.tolist()]
 
     def numbers(self, columns: Sequence[int], words: Mapping[str, str] | None = None) -> np.ndarray:
         """(rows, columns) floats, NaN where a cell is empty. ``words`` stand for numbers."""

@@ -13,7 +13,6 @@ from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.data.limits import require_points
 from partwise.formats.arrays import (
     leave_out_placeholders,
-    make_frame,
     make_instances,
     make_number,
     make_size,
@@ -21,7 +20,7 @@ from partwise.formats.arrays import (
     one_spelling,
 )
 from partwise.formats.jobs import Request
-from partwise.formats.sheets import Row, Sheet, read_sheet, without_thousands_marks
+from partwise.formats.sheets import Row, Sheet, read_sheet
 from partwise.formats.table_writer import write
 from partwise.media.folders import is_image, may_have_frames
 
@@ -127,8 +126,7 @@ def read(request: Request) -> Labels:
     if "" in layout.points:
         names, first_rows, values = _gathered(sheet, layout, values)
         sheet.keep(first_rows)
-    frames = without_thousands_marks(_texts(sheet, layout, "frame"))
-    keys = list(zip(_texts(sheet, layout, "image"), frames, strict=True))
+    keys = list(zip(_texts(sheet, layout, "image"), _frames(sheet, layout), strict=True))
     skeleton = make_skeleton(sheet.path, names, category=category)
     xy, hidden, confidence = values[..., :2], values[..., 2], values[..., 3]
     predicted = any("confidence" in columns for columns in layout.points.values())
@@ -137,7 +135,7 @@ def read(request: Request) -> Labels:
     scores, scales, widths, heights = (
         _numbers(sheet, layout, kind) for kind in ("score", "scale", "width", "height")
     )
-    images: dict[tuple[str, str], LabelledImage] = {}
+    images: dict[tuple[str, int | str], LabelledImage] = {}
     present = (~np.isnan(xy).any(axis=2)).any(axis=1).tolist()
     for row, (instance, has_points) in enumerate(zip(instances, present, strict=True)):
         if keys[row] not in images:
@@ -183,8 +181,24 @@ def _numbers(sheet: Sheet, layout: _Layout, kind: str) -> Sequence[float | None]
     if kind not in layout.columns:
         return [None] * len(sheet)
     column = layout.columns[kind]
-    numbers = sheet.counts(column) if kind in ("width", "height") else sheet.numbers([column])
-    return list(map(make_number, numbers.ravel().tolist()))
+    if kind in ("width", "height"):
+        return sheet.counts(column)
+    return list(map(make_number, sheet.numbers([column]).ravel().tolist()))
+
+
+def _frames(sheet: Sheet, layout: _Layout) -> list[int | str]:
+    """Each row's frame. Beside the name of a still it stays text: it says where that came from."""
+    frames, names = list[int | str](_texts(sheet, layout, "frame")), _texts(sheet, layout, "image")
+    if any(frames):
+        films = {name for name in set(names) if may_have_frames(name) or not is_image(name)}
+        rows = [row for row, name in enumerate(names) if name in films]
+        numbers = sheet.counts(layout.columns["frame"], rows)
+        numbered = {names[row] for row, n in zip(rows, numbers, strict=True) if n is not None}
+        for row, number in zip(rows, numbers, strict=True):
+            if number is None and names[row] in numbered:
+                raise InputError(f"{sheet.path}, line {sheet.lines[row]} has no frame. Give one.")
+            frames[row] = "" if number is None else number
+    return frames
 
 
 def _values(sheet: Sheet, layout: _Layout) -> np.ndarray:
@@ -218,7 +232,7 @@ def _gathered(
 ) -> tuple[list[str], list[int], np.ndarray]:
     """From a row for each point: the points' names, each object's first row, and its values."""
     kinds = [kind for kind in ("image", "frame", "object", "individual") if kind in layout.columns]
-    owning = [_texts(sheet, layout, kind) for kind in kinds]
+    owning = [_frames(sheet, layout) if k == "frame" else _texts(sheet, layout, k) for k in kinds]
     owners = zip(*owning, strict=True) if len(kinds) > 1 else owning[0]
     first_rows: dict[object, int] = {}
     firsts = list(map(first_rows.setdefault, owners, range(len(sheet))))
@@ -262,9 +276,7 @@ def _counted(sheet: Sheet, objects: list[int]) -> Iterator[str]:
         )
 
 
-def _source(sheet: Sheet, row: int, name: str, frame: str) -> ImageSource:
+def _source(sheet: Sheet, row: int, name: str, frame: int | str) -> ImageSource:
     if not name:
         raise InputError(f"{sheet.path}, line {sheet.lines[row]} names no image. Name it.")
-    # Beside the name of a still, a frame number only says where it came from.
-    is_frame = frame and (may_have_frames(name) or not is_image(name))
-    return ImageSource(name, frame=make_frame(frame) if is_frame else None)
+    return ImageSource(name, frame=frame if isinstance(frame, int) else None)
