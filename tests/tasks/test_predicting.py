@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from films import figure_film
 from PIL import Image
 
@@ -72,10 +73,18 @@ def test_mixed_inputs_give_a_file_per_video_and_each_picture_once(figure_model):
     outcome = figure_model.predict(inputs, "out/all.json", overlay="drawn")
     counts = {path.name: len(pw.read_labels(path)) for path in Path("out").glob("*.json")}
     assert counts == {"all.json": 6, "all_a.json": 8, "all_b.json": 3}
+    assert set(outcome.overlays) == set(Path("drawn").glob("[!.]*"))
     assert outcome.pictures == 17 and not outcome.skipped
     assert (
         sorted(path.suffix for path in Path("drawn").glob("[!.]*")) == [".jpg"] * 6 + [".mp4"] * 2
     )
+
+
+def test_a_stack_that_states_its_timing_gets_timestamps(figure_model):
+    pages = np.array([pw.read_image(image.source, colour=False) for image in draw_figures(3)])
+    tifffile.imwrite("s.tif", pages, imagej=True, metadata={"axes": "TYX", "finterval": 0.5})
+    figure_model.predict("s.tif", "out.csv")
+    assert np.array(rows("out.timestamps.csv")[1:], float).tolist() == [[0, 0], [1, 0.5], [2, 1]]
 
 
 def test_an_overlay_marks_the_points_and_nothing_else(figure_model):

@@ -59,5 +59,5 @@ def predict(
         tell("Interrupted. Run the same command to resume.")
         raise
     found = f"{counted(outcome.objects, 'object')} in {counted(outcome.pictures, 'picture')}"
-    show(f"Found {found}. Wrote {listing([*outcome.files, *filter(None, [overlay])])}")
+    show(f"Found {found}. Wrote {listing([*outcome.files, *outcome.overlays])}")
     exit_if_skipped(outcome.skipped)

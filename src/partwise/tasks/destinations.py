@@ -15,8 +15,8 @@ from partwise.formats.finder import fold
 from partwise.formats.placing import is_saved, safe_name, unique_stems
 from partwise.formats.registry import FORMATS, Holds
 from partwise.formats.targets import check_labels_output, picture_folder
-from partwise.media.folders import is_image, is_video
-from partwise.media.images import read_image
+from partwise.media.folders import is_image, is_tiff, is_video
+from partwise.media.images import frame_times, read_image
 from partwise.media.video import VideoWriter
 from partwise.tasks.clips import Clip, Gathered
 
@@ -34,7 +34,7 @@ class Destinations:
     results
         Each file of predictions with the clips it holds.
     times
-        A video's timestamps.
+        The timestamps of a video, or of a stack that has its results to itself.
     films, pictures
         Overlays: a video with the clips it shows, or a file for each picture of a clip.
     frames
@@ -73,7 +73,7 @@ def plan_destinations(
     for number, clip in enumerate(clips):
         path = result(names[number]) if clip.video and not alone else out
         plan.results.setdefault(path, []).append(number)
-        if clip.video:
+        if clip.video or (len(clips) - len(names) == 1 and _is_timed_stack(clip)):
             kind, sources = "a file of timestamps", sources_of(clip.sources)
             plan.times[number] = Target(_times_file(path), kind, sources, _holds_times)
     if overlay is not None:
@@ -187,6 +187,14 @@ def _plan_frames(plan: Destinations, path: Path, clips: Sequence[Clip]) -> None:
                 pixels = read_image(first)
             if pixels is not None:
                 is_saved(pixels, saved)
+
+
+def _is_timed_stack(clip: Clip) -> bool:
+    first = clip.sources[0]
+    with suppress(InputError):
+        if first.frame is not None and first.path and is_tiff(first.path):
+            return frame_times(first.path) is not None
+    return False
 
 
 def _beside(path: Path, name: str) -> Path:

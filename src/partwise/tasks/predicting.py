@@ -50,6 +50,8 @@ class Outcome:
     ----------
     files
         The predictions and timestamps that were written, and any folders of saved frames.
+    overlays
+        The videos and pictures that were drawn.
     pictures, objects
         How many were read and found.
     resumed
@@ -63,6 +65,7 @@ class Outcome:
     objects: int = 0
     resumed: int = 0
     skipped: list[str] = field(default_factory=list)
+    overlays: list[Path] = field(default_factory=list)
 
 
 def predict(
@@ -150,22 +153,26 @@ class _Run:
                 progress("Drawing", drawn, max(self.outcome.pictures, drawn))
                 yield seen
 
-        def save(job: tuple[Target, Shot, Observation]) -> None:
+        def save(job: tuple[Target, Shot, Observation]) -> Path | None:
             target, shot, seen = job
-            if seen.problem is None:
-                with guard.writing(target) as temporary:
-                    canvas = overlays.draw_poses(shot.read(), seen.poses, seen.identities)
-                    write_image(temporary, canvas)
+            if seen.problem is not None:
+                return None
+            with guard.writing(target) as temporary:
+                write_image(
+                    temporary, overlays.draw_poses(shot.read(), seen.poses, seen.identities)
+                )
+            return target.path
 
         guard = self.plan.guard
         for path, numbers in self.plan.films.items():
             with guard.writing(Target(path, OVERLAY, self._sources(numbers))) as temporary:
                 shown = [(self.clips[number], counted(number)) for number in numbers]
                 overlays.write_film(temporary, shown, mapper)
+                self.outcome.overlays += [path] if temporary.exists() else []
         for number, targets in self.plan.pictures.items():
             shots = self.clips[number].shots(colour=True)
-            for _ in mapper(save, zip(targets, shots, counted(number), strict=True)):
-                pass
+            jobs = zip(targets, shots, counted(number), strict=True)
+            self.outcome.overlays += filter(None, mapper(save, jobs))
 
     def _finish(self, numbers: Iterable[int], unwritten: dict[Path, list[int]]) -> None:
         for number in numbers:
@@ -200,7 +207,8 @@ class _Run:
         for number in (number for number in readable if number in plan.times):
             with plan.guard.writing(plan.times[number]) as temporary, text_file(temporary) as file:
                 file.write(TIMES_HEADER)
-                file.writelines(f"{frame},{time:.6f}\n" for frame, time in journal.times(number))
+                for index, time in journal.times(number):
+                    file.write(f"{self.clips[number].source(index).frame},{time:.6f}\n")
             self.outcome.files.append(plan.times[number].path)
         if (folder := picture_folder(path, plan.format)) in plan.frames and folder != path:
             self.outcome.files.append(folder)
