@@ -17,7 +17,7 @@ from partwise.features.picture import Picture
 from partwise.media.images import read_images
 
 _PREVIEW = 128
-_COARSE = 32
+_COARSE = 16
 #: The most grey levels by which the coarse previews of a copy differ, in root mean square.
 _COARSE_LEVELS = 7
 #: Recoding moves a smoothed pixel by up to this many grey levels, and by more at an edge.
