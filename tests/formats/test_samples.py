@@ -95,7 +95,7 @@ def test_tps_curves_follow_the_landmarks(shared, put):
 
 
 def test_tps_missing_points_and_scale(shared, put):
-    (image,) = read_with(shared, put, "tps/missing/issue26.tps", "ant_30.JPG", (10, 3000))
+    (image,) = read_with(shared, put, "tps/missing/issue26.tps", "ant_30.JPG", (100, 3000))
     assert image.objects[0].located.tolist() == [True, False, False, True, True, True]
     assert (image.objects[0].xy[0].tolist(), image.scale) == ([2854, 32], 0.000935)
 
