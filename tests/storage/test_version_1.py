@@ -1,15 +1,20 @@
+"""Models that the first release wrote must open whole, and give the same answers."""
+
 import json
-from pathlib import Path
 
-import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from storage.make_version_1 import FOLDER, MODELS, answers
 
-import partwise as pw
+from partwise.features import dino
 
-STEM = Path(__file__).with_name("version_1")
+TOLERANCES = {"xy": 0.25, "confidence": 0.03, "spread": 0.1, "score": 0.03, "log_z": 0.03}
 
 
-def test_a_file_of_format_version_1_still_gives_its_recorded_points():
-    pose = pw.load(STEM.with_suffix(".partwise")).locate(STEM.with_suffix(".png"))
-    recorded = json.loads(STEM.with_suffix(".json").read_text())
-    np.testing.assert_allclose(pose.xy, recorded["xy"], atol=0.25)
-    np.testing.assert_allclose(pose.confidence, recorded["confidence"], atol=0.03)
+@pytest.mark.parametrize("name", MODELS)
+def test_a_file_of_format_version_1_gives_its_recorded_answers(name):
+    if "deep" in name and not dino.is_installed():
+        pytest.skip("needs the deep extra")
+    recorded = json.loads((FOLDER / "answers.json").read_text())[name]
+    for measure, values in answers(FOLDER / f"{name}.partwise").items():
+        assert_allclose(values, recorded[measure], atol=TOLERANCES[measure], err_msg=measure)
