@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 from partwise.media.folders import find_media
 
 
@@ -6,5 +8,6 @@ def test_media_is_listed_in_natural_order_without_hidden_files(tmp_path):
     for name in [*shown, "._a2.PNG", ".cache/y.png", "notes.txt"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    (tmp_path / "day2" / "loop").symlink_to(tmp_path)
+    with suppress(OSError):  # Links need a privilege on Windows.
+        (tmp_path / "day2" / "loop").symlink_to(tmp_path)
     assert find_media(tmp_path) == [tmp_path / name for name in shown]

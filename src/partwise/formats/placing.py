@@ -116,7 +116,7 @@ def is_saved(pixels: np.ndarray, path: Path) -> bool:
 
 def safe_name(text: str) -> str:
     """``text`` as part of a file's name on any system."""
-    text = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^\.', "_", text[:150]) or "image"
+    text = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^\.', "_", text[:100]) or "image"
     return _RESERVED.sub(r"\g<0>_", text)
 
 

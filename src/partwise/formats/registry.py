@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from partwise.data.errors import InputError
-from partwise.formats.conventions import FRACTIONS, ONE_BASED, PERCENTAGES, PIXELS, Y_UP, Convention
+from partwise.formats.conventions import (
+    FRACTIONS,
+    ONE_BASED,
+    PERCENTAGES,
+    PIXELS,
+    UNROTATED,
+    Y_UP,
+    Convention,
+)
 
 
 class Holds(Flag):
@@ -62,7 +70,7 @@ _YOLO = Holds.NAMES | Holds.ORDER | Holds.HIDDEN
 FORMATS = {
     "coco": Format("COCO keypoints", "coco", (".json",), Holds.EVERYTHING | Holds.PROVENANCE),
     "deeplabcut": Format("DeepLabCut", "deeplabcut", (".csv", ".h5", ".hdf5"), _DEEPLABCUT),
-    "sleap": Format("SLEAP", "sleap", (".slp",), ~Holds.SCALE),
+    "sleap": Format("SLEAP", "sleap", (".slp",), ~Holds.SCALE, UNROTATED),
     "tps": Format("TPS", "tps", (".tps",), Holds.ORDER | Holds.SCALE, Y_UP),
     "dlib": Format("dlib XML", "dlib", (".xml",), Holds.NAMES | Holds.HIDDEN),
     "pts": Format("ibug .pts", "pts", (".pts",), Holds.ORDER, ONE_BASED, folder=True),
@@ -72,7 +80,7 @@ FORMATS = {
     "labelme": Format("LabelMe", "labelme"),
     "cvat": Format("CVAT XML", "cvat"),
     "label-studio": Format("Label Studio JSON", "label_studio", convention=PERCENTAGES),
-    "imagej": Format("an ImageJ table", "imagej"),
+    "imagej": Format("an ImageJ table", "imagej", convention=UNROTATED),
 }
 WRITABLE_FORMATS = tuple(name for name, format in FORMATS.items() if format.suffixes is not None)
 

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.limits import require_points, require_total
 from partwise.formats.arrays import make_instances, make_number, make_size, make_skeleton
 from partwise.formats.jobs import Output, Request
-from partwise.media.folders import is_image, is_tiff, is_video
+from partwise.media.folders import is_image, is_tiff
 from partwise.media.pixels import standard_pixels
 
 #: SLEAP leaves a point that is switched off wherever it lay. Only ours mean their positions.
@@ -120,8 +120,8 @@ def _image(file: Path, video: Any, index: int) -> LabelledImage:
 
 
 def _is_package(file: Path, video: str) -> bool:
-    """Whether a video is stored in the label file. Names are compared first: links are slow."""
-    return not (is_video(video) or is_image(video)) and Path(video).resolve() == file.resolve()
+    """Whether a video is stored in the label file. Names go first, as another drive can be slow."""
+    return PureWindowsPath(video).name == file.name and Path(video).resolve() == file.resolve()
 
 
 def _embedded(video: Any, index: int) -> bytes | None:
