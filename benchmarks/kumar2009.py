@@ -318,7 +318,7 @@ def main() -> None:
     parser.add_argument("--dlib", metavar="PYTHON")
     parser.add_argument("--plot", type=Path)
     bench = Bench(parser.parse_args())
-    with one_blas_thread:
+    with one_blas_thread():
         for name in bench.settings.measurements:
             getattr(bench, name)()
 

@@ -304,7 +304,7 @@ class Bench:
         maps = zip(appearance.features.levels, scene.features, strict=True)
         taps = sum(level.length * cells[..., 0].size for level, cells in maps)
         sent = sum(len(unaries[child]) for _, child in search.model.tree.edges)
-        with one_blas_thread:
+        with one_blas_thread():
             limit = 2 * len(square) ** 3 / seconds(lambda: square @ square, 3)
             report("A large float32 product, one core", "", f"{limit / 1e9:.0f} GFLOP/s")
             for name, operations, job in (

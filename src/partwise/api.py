@@ -68,12 +68,12 @@ class Model:
     ) -> Pose:
         """The most likely object. If the image has none, every point's confidence is low."""
         hints = Hints.named(self.skeleton, pin, hidden)
-        with one_blas_thread:
+        with one_blas_thread():
             return self._latest.of(image).best(hints)
 
     def locate_all(self, image: Picture, count: int | None = None) -> list[Pose]:
         """Every object above the learned threshold, perhaps none; or else the ``count`` best."""
-        with one_blas_thread:
+        with one_blas_thread():
             return self._latest.of(image).objects(count)
 
     def posterior(
@@ -81,7 +81,7 @@ class Model:
     ) -> Posterior:
         """The distribution over one object's poses: marginals, mean, samples, n best, log Z."""
         hints = Hints.named(self.skeleton, pin, hidden)
-        with one_blas_thread:
+        with one_blas_thread():
             return self._latest.of(image).posterior(hints)
 
     def track(self, video: PathLike, *, smooth: bool = False) -> Iterator[Pose]:

@@ -3,7 +3,9 @@
 import atexit
 import gc
 import logging
+import os
 import signal
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -56,8 +58,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     # Python's last garbage collections would take a tenth of a second, to free what exiting frees.
     atexit.register(gc.freeze)
-    log, warnings = logging.getLogger("partwise"), Warnings()
-    log.addHandler(warnings)
+    # Whole images are spread over the cores, so OpenCV's own threads would only compete.
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    # Many cameras write flawed metadata, which does the picture no harm.
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
+    log, handler = logging.getLogger("partwise"), Warnings()
+    log.addHandler(handler)
     # A batch system's polite kill should clean up just as Ctrl-C does.
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -70,4 +76,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise SystemExit(BAD_INPUT) from None
     finally:
         signal.signal(signal.SIGTERM, earlier)
-        log.removeHandler(warnings)
+        log.removeHandler(handler)

@@ -6,11 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-from partwise.data.lazy import cached_property
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,6 +30,19 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
+@cache
+def _blas_pools() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """The BLAS libraries whose limit holds for the whole process, and those with one per thread."""
+    import scipy.linalg  # noqa: F401  (the kernels' BLAS must be loaded to be found)
+
+    blas = ThreadpoolController().select(user_api="blas")
+    per_thread = blas.select(internal_api="mkl", threading_layer="openmp")
+    others = [
+        pool.filepath for pool in blas.lib_controllers if pool not in per_thread.lib_controllers
+    ]
+    return blas.select(filepath=others), per_thread
+
+
 class _OneBlasThread:
     """Holds BLAS to one thread while any thread is inside, then gives back the caller's setting.
 
@@ -41,23 +53,26 @@ class _OneBlasThread:
     def __init__(self) -> None:
         self._lock, self._inside = threading.Lock(), 0
 
-    @cached_property
-    def _controller(self) -> ThreadpoolController:
-        import scipy.linalg  # noqa: F401  (the kernels' BLAS must be loaded to be found)
-
-        return ThreadpoolController().select(user_api="blas")
-
-    def __enter__(self) -> None:
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        shared, per_thread = _blas_pools()
         with self._lock:
             if not self._inside:
-                self._limit = self._controller.limit(limits=1)
+                self._limit = shared.limit(limits=1)
+                # threadpoolctl ignores all other threads until this one leaves a `with` block.
+                with shared.limit():
+                    pass
             self._inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._limit.restore_original_limits()
+        own = per_thread.limit(limits=1)
+        try:
+            yield
+        finally:
+            own.restore_original_limits()
+            with self._lock:
+                self._inside -= 1
+                if not self._inside:
+                    with self._limit:
+                        pass
 
 
 one_blas_thread = _OneBlasThread()
@@ -67,7 +82,8 @@ one_blas_thread = _OneBlasThread()
 def threads() -> Iterator[Mapper]:
     """A mapper with a thread per core, reading only a few items ahead so that memory stays flat."""
     cores = core_count()
-    with one_blas_thread, ThreadPoolExecutor(cores) as pool:
+    limit_worker = partial(_blas_pools()[1].limit, limits=1)
+    with one_blas_thread(), ThreadPoolExecutor(cores, initializer=limit_worker) as pool:
 
         def run(function: Callable[[Item], Result], items: Iterable[Item], /) -> Iterator[Result]:
             pending: deque[Future[Result]] = deque()

@@ -97,7 +97,7 @@ def cluster(address: str) -> Iterator[ClusterMapper]:
 
 
 def _run(function: bytes, held: list[bytearray], batch: bytes, more: list[bytearray]) -> list[Any]:
-    with one_blas_thread:
+    with one_blas_thread():
         return list(map(pickle.loads(function, buffers=held), pickle.loads(batch, buffers=more)))
 
 

@@ -193,7 +193,7 @@ class Session:
         """The objects that the latest model finds; none if there is no model yet."""
         if (draft := self._draft) is None:
             return self._proposals.get(number, [])
-        with one_blas_thread:
+        with one_blas_thread():
             return draft.objects(self.sheet(number).sighting(draft.locator))
 
     def predict(
@@ -215,7 +215,7 @@ class Session:
             raise InputError(f"Each of the other objects needs {len(self.skeleton)} points.")
         if draft is None:
             return jobs.apart(self._proposals.get(number, []), others)
-        with one_blas_thread:
+        with one_blas_thread():
             return draft.pose(sheet.sighting(draft.locator), hints, others)
 
     def accept(
