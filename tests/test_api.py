@@ -1,4 +1,8 @@
+import copy
 import os
+import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -6,9 +10,11 @@ import numpy as np
 import pytest
 from films import figure_film
 from matplotlib.figure import Figure
-from threadpoolctl import threadpool_info, threadpool_limits
+from PIL import Image
+from threadpoolctl import threadpool_info
 
 import partwise as pw
+from partwise.data.workers import one_blas_thread
 from partwise.media.images import write_image
 from partwise.model.locator import Locator
 from partwise.tasks.figures import draw_figures
@@ -126,12 +132,85 @@ def test_poses_and_posteriors_draw_themselves(figure_model, unseen):
     assert "&lt;b&gt;" in replace(pose, skeleton=hostile)._repr_html_()
 
 
-def test_overlapping_calls_give_back_the_callers_blas_threads(figure_model, unseen):
-    def counts():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
-    with threadpool_limits(2, "blas"):
-        before = counts()
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(figure_model.locate, [pixels for pixels, _ in unseen] * 3))
-        assert counts() == before
+
+def test_overlapping_calls_give_back_the_callers_blas_threads(figure_model, unseen):
+    before = threadpool_info()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(figure_model.locate, [pixels for pixels, _ in unseen] * 3))
+        assert threadpool_info() == before
+
+
+def test_blas_is_limited_on_any_thread_whichever_came_first():
+    def limited():
+        with one_blas_thread():
+            return min(blas_threads())
+
+    before = threadpool_info()
+    with ThreadPoolExecutor(1) as pool:
+        assert [limited(), pool.submit(limited).result(), limited()] == [1, 1, 1]
+        assert threadpool_info() == before
+
+
+def test_the_library_leaves_other_libraries_settings_alone(figure_model_file):
+    code = """
+import sys, cv2, numpy
+from PIL import Image
+cv2.setNumThreads(3)
+before = cv2.getNumThreads(), Image.MAX_IMAGE_PIXELS
+import partwise
+partwise.load(sys.argv[1]).locate(numpy.zeros((64, 64), numpy.uint8))
+assert before == (cv2.getNumThreads(), Image.MAX_IMAGE_PIXELS)
+"""
+    subprocess.run([sys.executable, "-c", code, figure_model_file], check=True)
+
+
+def test_an_answer_does_not_depend_on_earlier_questions(figure_model):
+    image = draw_figures(1, 4, objects=2).images[0]
+    pixels, hip = pw.read_image(image.source), image.instances[0].xy[0]
+    questions = [
+        lambda model: model.locate(pixels, pin={"hip": hip + 3}).xy,
+        lambda model: [pose.xy for pose in model.locate_all(pixels)],
+        lambda model: model.locate(pixels, pin={"hip": hip}).xy,
+        lambda model: model.locate(pixels, hidden=["head"]).xy,
+        lambda model: model.locate(pixels).xy,
+    ]
+    used = pw.Model(figure_model.locator)
+    for ask in questions:
+        np.testing.assert_array_equal(ask(used), ask(pw.Model(figure_model.locator)))
+
+
+def test_a_used_model_and_its_answers_can_be_pickled(figure_model, unseen):
+    pixels, _ = unseen[0]
+    size = len(pickle.dumps(pw.Model(figure_model.locator)))
+    pose, posterior = figure_model.locate(pixels), figure_model.posterior(pixels)
+    assert len(pickle.dumps(figure_model)) < size + pixels.nbytes
+    for twin in (pickle.loads(pickle.dumps(figure_model)), copy.deepcopy(figure_model)):
+        np.testing.assert_array_equal(twin.locate(pixels).xy, pose.xy)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(pose)).xy, pose.xy)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(posterior)).mean, posterior.mean)
+
+
+def test_an_opencv_array_gives_the_points_of_its_rgb_picture(figure_model, unseen, caplog):
+    model = pw.Model(figure_model.locator)
+    expected = [model.locate(pixels).xy for pixels, _ in unseen]
+    model.locate(pw.read_image(draw_figures(1, 6, objects=0).images[0].source))
+    assert not caplog.records
+    np.testing.assert_array_equal([model.locate(p[..., ::-1]).xy for p, _ in unseen], expected)
+    assert ["BGR" in record.message for record in caplog.records] == [True]
+
+
+def test_a_palette_image_is_seen_in_its_colours(figure_model, unseen):
+    pixels, truth = unseen[0]
+    assert error(figure_model.locate(Image.fromarray(pixels).quantize()), truth) < 2
+
+
+def test_evaluation_counts_the_training_images_under_any_name(figure_model_file):
+    model, labels = pw.load(figure_model_file), draw_figures(2, 9)
+    assert "trained on" not in str(pw.evaluate(model, labels))
+    labels.images += [replace(i, source=replace(i.source, name="x.png")) for i in draw_figures(3)]
+    evaluation = pw.evaluate(model, labels)
+    assert evaluation.as_dict()["training_images"] == 3
+    assert "trained on 3 of these 5 images" in str(evaluation)

@@ -28,6 +28,20 @@ class Skeleton:
     category: str = "object"
 
     def __post_init__(self) -> None:
+        try:
+            plain = {
+                "names": tuple(
+                    map(str, [self.names] if isinstance(self.names, str) else self.names)
+                ),
+                "edges": tuple((int(start), int(end)) for start, end in self.edges),
+                "sticks": tuple((str(name), int(a), int(b)) for name, a, b in self.sticks),
+            }
+        except (TypeError, ValueError):
+            raise InputError(
+                "A Skeleton takes a list of names, and edges as pairs of 0-based indices."
+            ) from None
+        for field, value in plain.items():
+            object.__setattr__(self, field, value)
         repeated = [name for name, count in Counter(self.names).items() if count > 1]
         if repeated:
             raise InputError(f"Two points are named {repeated[0]!r}. Give each its own name.")

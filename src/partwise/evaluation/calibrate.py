@@ -65,9 +65,9 @@ def _try_image(locator: Locator, rivals: bool, image: Labelled) -> list[Trial]:
     rival = findings[-1].score if len(findings) > len(objects) else -np.inf
     # As in real use, the best few are taken without knowing which are right.
     taken = findings[: len(objects)] if len(objects) > 1 else [sighting.finding()]
-    trials = []
+    trials, found = [], np.array([finding.xy for finding in taken])
     for truth in objects:
-        finding = min(taken, key=lambda f: np.nanmean(np.hypot(*(f.xy - truth.xy).T)))
+        finding = taken[np.nanmean(np.linalg.norm(found - truth.xy, axis=2), axis=1).argmin()]
         passes = finding.passes
         trials.append(
             Trial(

@@ -11,7 +11,7 @@ import numpy as np
 
 from partwise.data.labels import Instance, LabelledImage
 from partwise.data.lazy import cached_property
-from partwise.data.pose import Pose
+from partwise.data.pose import Pose, object_size
 from partwise.data.skeleton import Skeleton
 
 PCK_PERCENTS = (5, 10, 20)
@@ -43,6 +43,16 @@ class Match:
         return np.ptp(self.truth.xy[self.truth.located], axis=0)
 
     @property
+    def object_size(self) -> float:
+        """The longer side of that box; of the image, for a lone point."""
+        return object_size(self.truth.xy, self.size)
+
+    @property
+    def width(self) -> float:
+        """The width of the labels' own box or else of the points'; `object_size` if that is 0."""
+        return (self.extent[0] if self.truth.box is None else self.truth.box[2]) or self.object_size
+
+    @property
     def mean_error(self) -> float:
         return float(np.nanmean(self.errors))
 
@@ -54,17 +64,18 @@ def match_objects(
     truths = image.objects
     ranked = [reordered(pose, skeleton) for pose in sorted(poses, key=lambda pose: -pose.score)]
     guesses: list[Pose | None] = [*ranked, *[None] * len(truths)][: len(truths)]
-    pairs = [
-        (Match(image, size, truth, guess, _errors(truth, guess, size)), t, g)
-        for t, truth in enumerate(truths)
-        for g, guess in enumerate(guesses)
-    ]
+    unplaced = np.full((len(skeleton), 2), np.nan)
+    xy = np.array([unplaced if guess is None else guess.xy for guess in guesses])
+    means = np.array([np.nanmean(_errors(truth, xy, size), axis=1) for truth in truths])
     matches: dict[int, Match] = {}
     taken = set()
-    for match, t, g in sorted(pairs, key=lambda pair: pair[0].mean_error):
+    for pair in np.argsort(means, axis=None, kind="stable"):
+        t, g = divmod(int(pair), len(truths))
         if t not in matches and g not in taken:
-            matches[t] = match
+            matches[t] = Match(image, size, truths[t], guesses[g], _errors(truths[t], xy[g], size))
             taken.add(g)
+            if len(taken) == len(truths):
+                break
     return [matches[t] for t in sorted(matches)]
 
 
@@ -88,8 +99,8 @@ def reordered(pose: Pose, skeleton: Skeleton) -> Pose:
     )
 
 
-def _errors(truth: Instance, guess: Pose | None, size: tuple[int, int]) -> np.ndarray:
-    distances = np.nan if guess is None else np.hypot(*(guess.xy - truth.xy).T)
+def _errors(truth: Instance, xy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    distances = np.linalg.norm(xy - truth.xy, axis=-1)
     return np.where(truth.located, np.nan_to_num(distances, nan=math.hypot(*size)), np.nan)
 
 
@@ -111,6 +122,19 @@ class Evaluation:
 
     skeleton: Skeleton
     matches: Sequence[Match]
+    #: How many of the images the model was trained on.
+    training_images: int = 0
+
+    @property
+    def caveat(self) -> str:
+        """A sentence on why the errors are too low, or nothing."""
+        if not self.training_images:
+            return ""
+        images = len({id(match.image) for match in self.matches})
+        return (
+            f"The model was trained on {self.training_images:,} of these {images:,} images, so it "
+            "will do worse on new ones. Evaluate on labels that it has not seen."
+        )
 
     @cached_property
     def errors(self) -> np.ndarray:
@@ -120,7 +144,7 @@ class Evaluation:
     @cached_property
     def relative_errors(self) -> np.ndarray:
         """``errors`` as shares of the longer side of each object's box."""
-        return self.errors / [[match.extent.max() or 1.0] for match in self.matches]
+        return self.errors / [[match.object_size] for match in self.matches]
 
     @cached_property
     def overall(self) -> dict[str, float]:
@@ -138,8 +162,7 @@ class Evaluation:
     @cached_property
     def parts(self) -> dict[str, dict[str, float]]:
         """The measures of each point that is labelled at least once, by name."""
-        widths = [(m.extent[0] if m.truth.box is None else m.truth.box[2]) for m in self.matches]
-        per_width = self.errors / [[width or 1.0] for width in widths]
+        per_width = self.errors / [[match.width] for match in self.matches]
         parts = {}
         for point, name in enumerate(self.skeleton.names):
             scaled = np.sort(per_width[np.isfinite(self.errors[:, point]), point])
@@ -178,7 +201,8 @@ class Evaluation:
             return {name: round(value, 2) for name, value in measures.items()}
 
         parts = {name: rounded(measures) for name, measures in self.parts.items()}
-        content = rounded(self.overall) | {"objects": len(self.matches), "parts": parts}
+        counts = {"objects": len(self.matches), "training_images": self.training_images}
+        content = rounded(self.overall) | counts | {"parts": parts}
         if self.sticks:
             content["sticks"] = {name: rounded(values) for name, values in self.sticks.items()}
         return content
@@ -200,7 +224,7 @@ class Evaluation:
         others = [
             f"{name} {value:.2f}" for name, value in self.overall.items() if name not in columns
         ]
-        return "\n".join([*lines, "", ", ".join(others)])
+        return "\n".join([*lines, "", ", ".join(others), self.caveat]).rstrip()
 
     def _limbs_right(self) -> np.ndarray:
         start, end = np.array(self.skeleton.edges, int).reshape(-1, 2).T

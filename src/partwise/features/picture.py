@@ -1,14 +1,13 @@
 """An image that can be redrawn in any view without aliasing."""
 
+import hashlib
 import math
 
 import cv2
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.data.transforms import View
-
-# Whole images are spread over the cores, so OpenCV's own threads would only compete.
-cv2.setNumThreads(1)
 
 
 class Picture:
@@ -19,6 +18,12 @@ class Picture:
         self._halvings = {0: pixels}
         #: Where each copy that was cut down starts, in image pixels.
         self._corners: dict[int, np.ndarray] = {}
+
+    @cached_property
+    def digest(self) -> int:
+        """64 bits that identify the pixels. `forget_detail` keeps them."""
+        sha = hashlib.sha256(np.ascontiguousarray(self._halvings[0][::4]).data)
+        return int.from_bytes(sha.digest()[:8])
 
     def draw(self, view: View) -> np.ndarray:
         """The view's pixels. Beyond the image, its border is repeated."""
@@ -38,6 +43,7 @@ class Picture:
 
         Between the two corners of ``box``, keep enough for views of up to ``box_zoom``.
         """
+        self.digest  # noqa: B018  (computed while the pixels are whole)
         whole = self._level(zoom)
         self._halving(whole)
         kept = {level: copy for level, copy in self._halvings.items() if level >= whole}
@@ -65,3 +71,9 @@ class Picture:
             self._halvings = {**self._halvings, level: halved}
             return halved
         return self._halvings[level]
+
+
+def redness_at(rgb: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """Red less blue, in grey levels, at each of ``(n, 2)`` points; 0 where one is NaN."""
+    x, y = np.clip(np.nan_to_num(xy).round(), 0, np.array(rgb.shape[1::-1]) - 1).astype(int).T
+    return (rgb[y, x, 0] - rgb[y, x, 2].astype(float)) * np.isfinite(xy[:, 0])

@@ -62,6 +62,13 @@ class CloserLook:
         closer.earlier, closer.score = finding, (finding.score + closer.score) / 2
         return closer
 
+    def distances_from(self, point: int) -> np.ndarray:
+        """``(points, 2)``: how near and how far each point may be, in the earlier pass's pixels."""
+        shape, variances = self.frame.shape, self.frame.variances
+        usual = np.hypot(*(shape - shape[point]).T)
+        slack = 0.25 * usual + 3 * np.sqrt(variances + variances[point])
+        return self.earlier_zoom * np.column_stack([np.maximum(usual - slack, 0), usual + slack])
+
 
 def _alike(one: View, other: View) -> bool:
     corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * one.size

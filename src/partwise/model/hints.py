@@ -11,10 +11,18 @@ from partwise.data.skeleton import Skeleton
 
 @dataclass(frozen=True, eq=False)
 class Hints:
-    """Points fixed at image positions, and points known to be hidden, by index. Both may hold."""
+    """Points fixed at image positions, and points known to be hidden, by index. Both may hold.
+
+    Attributes
+    ----------
+    distances
+        For a pinned point that the search has no part for: the ``(points, 2)`` least and greatest
+        distance from it to each other point, in the search's pixels.
+    """
 
     pins: Mapping[int, np.ndarray] = field(default_factory=dict)
     hidden: frozenset[int] = frozenset()
+    distances: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     @staticmethod
     def named(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -159,16 +160,12 @@ class Joint:
     def link(self, weights: np.ndarray, parent: Grid, child: Grid) -> WindowLink:
         window, stretches, bends = self._table(parent)
         stretch_weights, bend_weights = np.split(weights, [stretches.shape[1]])
-
-        def summarise(offsets: np.ndarray, types: np.ndarray) -> np.ndarray:
-            return np.concatenate([offsets @ stretches, types.ravel() @ bends])
-
         return WindowLink(
             window,
             stretches @ stretch_weights,
             (bends @ bend_weights).reshape(parent.types, child.types),
             (parent.rows, parent.columns),
-            summarise,
+            partial(_expected_features, stretches, bends),
         )
 
     def features(
@@ -184,6 +181,12 @@ class Joint:
         lower = np.full(self.size, -np.inf)
         lower[2:4] = 1e-3
         return Estimate(weights, weights, lower=lower)
+
+
+def _expected_features(
+    stretches: np.ndarray, bends: np.ndarray, offsets: np.ndarray, types: np.ndarray
+) -> np.ndarray:
+    return np.concatenate([offsets @ stretches, types.ravel() @ bends])
 
 
 def relative_poses(

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
 
+from partwise.data.lazy import cached_property
 from partwise.data.pose import Pose, object_size
 from partwise.data.skeleton import Skeleton
 from partwise.data.stored import stored
 from partwise.features.picture import Picture
 from partwise.model.alternatives import rivals_of
 from partwise.model.calibration import Calibration, Evidence
+from partwise.model.closer import CloserLook
 from partwise.model.finding import Estimator, Finding, find, mean_over, score_of
 from partwise.model.hints import NO_HINTS, Hints
 from partwise.model.posterior import Posterior
@@ -32,7 +34,7 @@ class Refiner(Protocol):
     """A further pass over an object that has been found."""
 
     def refine(self, picture: Picture, finding: Finding, sights: list[Sight]) -> Finding:
-        """A better finding. ``sights`` holds this image's earlier ones, to reuse or add to."""
+        """A better finding. ``sights`` holds views to reuse, and gains any new one."""
 
 
 @stored("locator")
@@ -46,6 +48,10 @@ class Locator:
         Whether it expects RGB rather than grey pixels.
     estimator
         How points are read from the search when no refiner follows it.
+    training_digests
+        Each training image's `Picture.digest`, by which evaluation knows them again.
+    redness
+        Red less blue at each point in the training images, which tells RGB from BGR. May be empty.
     """
 
     skeleton: Skeleton
@@ -56,6 +62,8 @@ class Locator:
     estimator: Estimator = "best"
     calibration: Calibration = field(default_factory=Calibration)
     summary: Summary = field(default_factory=Summary)
+    training_digests: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+    redness: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     def look(self, pixels: np.ndarray | Picture) -> Sighting:
         """Score one uint8 image, ``(rows, columns, 3)`` if ``colour`` and else 2D."""
@@ -63,12 +71,14 @@ class Locator:
 
 
 class Sighting:
-    """One image's appearance scores, kept so that further questions cost only inference."""
+    """One image's appearance scores, kept so that further questions cost only inference.
+
+    No answer depends on what was asked before.
+    """
 
     def __init__(self, locator: Locator, picture: Picture) -> None:
         self.locator = locator
         self.picture = picture
-        self._closer_sights: list[Sight] = []
         self._soft = locator.estimator != "best"
         self._sights = self._search(spare=False)
         pyramid = locator.pyramid
@@ -95,13 +105,13 @@ class Sighting:
         """
         best = self.finding()
         passes, radius = best.passes, SAME_OBJECT * object_size(best.xy, self.picture.size)
-        findings = [best]
+        findings, looked_at = [best], [one.sight for one in passes]
         for done, finding in enumerate(passes):
             if done and finding.sight is passes[done - 1].sight:
                 continue
             rivals = rivals_of(finding, count, radius)
             for rival in rivals if done else [*rivals, *self._far_rivals(finding)]:
-                refined = self._refine(rival)
+                refined = self._refine(rival, looked_at)
                 gaps = (np.nanmax(np.hypot(*(refined.xy - other.xy).T)) for other in findings)
                 if min(gaps) > radius / 2:
                     findings.append(refined)
@@ -112,20 +122,33 @@ class Sighting:
         return Posterior(self.locator.skeleton, self.finding(hints), self.picture.size)
 
     def finding(self, hints: Hints = NO_HINTS) -> Finding:
-        return self._refine(self._leader(self._sights, hints))
+        if not hints:
+            return self._unhinted
+        unsearched = [point for point in hints.pins if not self.locator.search.carriers[point]]
+        if unsearched:
+            closer = self.locator.refiners[0]
+            assert isinstance(closer, CloserLook)
+            hints = replace(hints, distances={p: closer.distances_from(p) for p in unsearched})
+        looked_at = [one.sight for one in self._unhinted.passes]
+        return self._refine(self._leader(self._sights, hints), looked_at)
+
+    @cached_property
+    def _unhinted(self) -> Finding:
+        return self._refine(self._leader(self._sights), [])
 
     def findings(self, count: int, threshold: float | None = None) -> list[Finding]:
         """Separate objects, best first, until ``count`` or until they fall below ``threshold``."""
         sights, misses = self._sights, 0
         size, usual = self.picture.size, self.locator.calibration.threshold
         findings: list[Finding] = []
+        looked_at: list[Sight] = []
         # The search's order is only roughly the final one, so it goes a little further than asked.
         extra = 2 if self.locator.refiners else 0
         while len(findings) < count + extra and misses < 2 + extra + len(findings) // 2:
             leader = self._leader(sights, decoded=True)
             if not np.isfinite(leader.score):
                 break
-            finding = self._refine(leader)
+            finding = self._refine(leader, looked_at)
             same = [other for other in findings if same_object(finding, other, size, usual)]
             too_weak = threshold is not None and finding.score < threshold
             if not too_weak and all(finding.score > other.score for other in same):
@@ -195,8 +218,8 @@ class Sighting:
             return sights[0]
         return max(sights, key=lambda sight: sight.beliefs(hints, soft=self._soft).total)
 
-    def _refine(self, finding: Finding) -> Finding:
+    def _refine(self, finding: Finding, looked_at: list[Sight]) -> Finding:
         """The finding after all the passes that it has not had."""
         for refiner in self.locator.refiners[len(finding.passes) - 1 :]:
-            finding = refiner.refine(self.picture, finding, self._closer_sights)
+            finding = refiner.refine(self.picture, finding, looked_at)
         return finding

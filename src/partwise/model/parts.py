@@ -48,6 +48,10 @@ class PartModel:
     priors: tuple[UnaryTerm, ...] = ()
     weights: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32), repr=False)
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Pickle without the cached links, which can be far larger than the model."""
+        return PartModel, (self.tree, self.appearance, self.pairs, self.priors, self.weights)
+
     def with_weights(self, weights: np.ndarray) -> PartModel:
         return replace(self, weights=np.asarray(weights, np.float32))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -82,16 +83,12 @@ class Springs:
     def link(self, weights: np.ndarray, parent: Grid, child: Grid) -> SeparableLink:
         across, down = self._both_bases(parent, child)
         x_weights, y_weights = weights[: -self.odds.size].reshape(2, len(self.rest), -1, 1)
-
-        def summarise(rows: np.ndarray, columns: np.ndarray, types: np.ndarray) -> np.ndarray:
-            return np.concatenate([columns[:, None] @ across, rows[:, None] @ down, types], None)
-
         return SeparableLink(
             (down @ y_weights)[..., 0],
             (across @ x_weights)[..., 0],
             weights[-self.odds.size :].reshape(self.odds.shape),
             (parent.rows, parent.columns),
-            summarise,
+            partial(_expected_features, across, down),
         )
 
     def features(
@@ -112,6 +109,12 @@ class Springs:
         weights = np.r_[np.tile([0, 1], self.rest.size), odds]
         lower = np.r_[np.tile([-np.inf, 1e-3], self.rest.size), odds - np.inf]
         return Estimate(weights, weights, lower=lower)
+
+
+def _expected_features(
+    across: np.ndarray, down: np.ndarray, rows: np.ndarray, columns: np.ndarray, types: np.ndarray
+) -> np.ndarray:
+    return np.concatenate([columns[:, None] @ across, rows[:, None] @ down, types], None)
 
 
 @brief_kernel

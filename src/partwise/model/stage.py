@@ -118,10 +118,17 @@ class Sight:
                     # No state stands for "hidden", so the pixels just stop counting.
                     unary = np.full_like(unary, unary.max())
                 if point in hints.pins:
-                    gaps = self.squared_gaps(part, reach, hints.pins[point]) / states.stride**2
-                    pull = np.nan_to_num(gaps - np.nanmin(gaps)) / (2 * _PIN_SPREAD**2)
-                    unary = unary - np.minimum(pull, 1e4, dtype=np.float32)
+                    gaps = self.squared_gaps(part, reach, hints.pins[point])
+                    unary = unary - _pull(gaps, states.stride)
                 unaries[part] = unary
+        for pinned, limits in hints.distances.items():
+            if self.stage.carriers[pinned]:
+                continue
+            for (least, most), carriers in zip(limits, self.stage.carriers, strict=True):
+                for part, reach in carriers:
+                    gaps = np.sqrt(self.squared_gaps(part, reach, hints.pins[pinned]))
+                    excess = np.abs(gaps - np.clip(gaps, least, most))
+                    unaries[part] = unaries[part] - _pull(excess**2, self.scene.states[part].stride)
         return unaries
 
     def squared_gaps(self, part: int, reach: float, xy: np.ndarray) -> np.ndarray:
@@ -170,6 +177,12 @@ class Sight:
         states = self.scene.states[part]
         kept, shares, hidden = _likely(marginal.reshape(len(marginal), -1), states.hidden.ravel())
         return Cloud(self.view.to_image(states.place(kept, reach)), shares, hidden)
+
+
+def _pull(squared_gaps: np.ndarray, stride: float) -> np.ndarray:
+    """What a pin takes from the score of each state, by its squared distance in view pixels."""
+    excess = np.nan_to_num(squared_gaps - np.nanmin(squared_gaps))
+    return np.minimum(excess / (2 * (_PIN_SPREAD * stride) ** 2), 1e4, dtype=np.float32)
 
 
 @brief_kernel

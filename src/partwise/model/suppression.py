@@ -1,5 +1,7 @@
 """Telling a second object from a second sight of the first."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -22,6 +24,9 @@ def same_object(
     (_, inner), (size, outer) = sorted(
         ((object_size(f.xy, image_size), f.xy) for f in (one, other)), key=lambda pair: pair[0]
     )
+    # In a crowd, nearly every pair is too far apart to touch.
+    if math.dist(inner[0].tolist(), outer[0].tolist()) > 3 * size:
+        return False
     reach = SAME_OBJECT * size
     if np.nanquantile(np.hypot(*(inner - outer).T), 0.5, method="lower") < reach:
         return True

@@ -129,6 +129,7 @@ def fit_single_pass(
             design.shots.pyramid,
             estimator=options.estimate or recipe.estimate,
             summary=learned.summary([*design.choices, choice, *notes]),
+            training_digests=np.array([picture.digest for picture, _ in some], np.uint64),
         )
         return _leaning(locator, design.shots, mapper) if recipe.leans else locator
 

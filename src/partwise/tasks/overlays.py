@@ -13,7 +13,7 @@ from partwise.data.palette import colour
 from partwise.data.pose import Pose
 from partwise.data.workers import Mapper
 from partwise.media.folders import is_tiff
-from partwise.media.images import frame_times, write_image
+from partwise.media.images import frame_times
 from partwise.media.shots import Shot
 from partwise.media.video import Video, VideoWriter
 from partwise.tasks.clips import Clip
@@ -56,19 +56,6 @@ def draw_poses(
                 origin, font = corner.astype(int).tolist(), cv2.FONT_HERSHEY_SIMPLEX
                 cv2.putText(canvas, identity, origin, font, 0.45 * unit, ink, width, cv2.LINE_AA)
     return canvas
-
-
-def write_pictures(
-    paths: Sequence[Path], clip: Clip, results: Iterable[Observation], mapper: Mapper
-) -> None:
-    """A file for each of the clip's pictures that could be read."""
-
-    def write(job: tuple[Path, tuple[Shot, Observation]]) -> None:
-        if (canvas := _drawn(job[1])) is not None:
-            write_image(job[0], canvas)
-
-    for _ in mapper(write, zip(paths, _paired(clip, results), strict=True)):
-        pass
 
 
 def write_film(

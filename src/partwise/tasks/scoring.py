@@ -3,6 +3,8 @@
 import logging
 from functools import partial
 
+import numpy as np
+
 from partwise.data.errors import InputError
 from partwise.data.labels import LabelledImage, Labels
 from partwise.data.progress import Progress, silent
@@ -26,20 +28,25 @@ def evaluate(locator: Locator, labels: Labels, progress: Progress = silent) -> E
     require_labelled_sizes(usable)
     shots = still_shots((image.source for image in usable), locator.colour)
     matches: list[Match] = []
+    digests = []
     with threads() as mapper:
         found = mapper(partial(_matched, locator, labels.skeleton), zip(usable, shots, strict=True))
-        for done, some in enumerate(found, 1):
+        for done, (some, digest) in enumerate(found, 1):
             matches += some
+            digests.append(digest)
             progress("Evaluating", done, len(usable))
-    return Evaluation(labels.skeleton, matches)
+    trained_on = np.isin(np.array(digests, np.uint64), locator.training_digests)
+    return Evaluation(labels.skeleton, matches, int(trained_on.sum()))
 
 
-def _matched(locator: Locator, skeleton: Skeleton, job: tuple[LabelledImage, Shot]) -> list[Match]:
+def _matched(
+    locator: Locator, skeleton: Skeleton, job: tuple[LabelledImage, Shot]
+) -> tuple[list[Match], int]:
     image, shot = job
     sighting = locator.look(shot.read())
-    count = len(image.objects)
+    count, picture = len(image.objects), sighting.picture
     poses = [sighting.best()] if count == 1 else sighting.objects(count)
-    return match_objects(skeleton, image, image.size or sighting.picture.size, poses)
+    return match_objects(skeleton, image, image.size or picture.size, poses), picture.digest
 
 
 def _check_names(known: Skeleton, labels: Labels) -> None:

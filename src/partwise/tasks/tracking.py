@@ -10,7 +10,6 @@ from partwise.data.errors import InputError
 from partwise.data.pose import Pose
 from partwise.data.skeleton import Skeleton
 from partwise.data.workers import threads
-from partwise.formats.jobs import first_of
 from partwise.model.locator import Locator
 from partwise.tasks.clips import PathLike, gather
 from partwise.tasks.identities import Identities
@@ -42,8 +41,8 @@ def track(locator: Locator, video: PathLike, question: Question) -> Iterator[Obs
     One that is damaged has no poses, and is logged.
     """
     gathered = gather(Path(video))
-    if gathered.problems:
-        raise first_of(gathered.problems)
+    for problem in gathered.problems:
+        log.warning("%s", problem)
     with threads() as mapper:
         for clip in gathered.clips:
             stream = (seen for _, seen in observe_clips(locator, question, [(clip, 0)], mapper))

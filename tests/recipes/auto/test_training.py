@@ -90,6 +90,23 @@ def test_two_objects_are_told_apart_and_a_pin_picks_one(kite_model):
         assert_allclose(kite_model.locate(pixels, pin={"nose": truth[2]}).xy, truth, atol=3)
 
 
+def test_a_pin_picks_an_object_by_a_point_that_the_search_lacks():
+    def outlined(labels):
+        for one in (one for image in labels for one in image.instances):
+            steps = np.linspace(0, 1, 6, endpoint=False)[:, None, None]
+            one.xy = (one.xy + steps * (np.roll(one.xy, 1, 0) - one.xy)).reshape(-1, 2)
+            one.visible = np.ones(24, bool)
+        return replace(labels, skeleton=Skeleton(tuple(f"p{n}" for n in range(24))))
+
+    model, (left, right) = pw.train(outlined(kites(4, 0)), **QUICK), outlined(kites(2, 4))
+    pixels = np.hstack([read_image(left.source), read_image(right.source)])
+    lacking = [point for point, parts in enumerate(model.locator.search.carriers) if not parts]
+    assert len(lacking) == 12
+    for truth in (left.objects[0].xy, right.objects[0].xy + np.array([160, 0])):
+        for point in lacking:
+            assert_allclose(model.locate(pixels, pin={f"p{point}": truth[point]}).xy, truth, atol=4)
+
+
 def test_the_posterior_agrees_with_itself(kite_model):
     posterior = kite_model.posterior(kites(1, 5).images[0].source)
     assert_allclose(posterior.sample(3000).mean(axis=0), posterior.mean, atol=0.4)
@@ -118,7 +135,8 @@ def test_a_left_out_point_is_learned_as_hidden_unless_told_otherwise():
 @pytest.mark.parametrize(("images", "points"), [(1, [0, 1, 2, 3]), (2, [0, 2]), (8, [3])])
 def test_the_fewest_images_and_points(images, points):
     model = pw.train(only(kites(images, 0), points), **QUICK)
-    assert pw.evaluate(model, only(kites(6, 1), points))["mean"] < 2
+    evaluation = pw.evaluate(model, only(kites(6, 1), points))
+    assert evaluation["mean"] < 2 and evaluation["pck10"] == 100 and evaluation["rmse300"] < 15
     assert (model.summary.heldout_error is None) == (images < 3)
 
 

@@ -167,7 +167,7 @@ def _feasible_dual(
     marginal *= complete
 
     positives = np.mean([mass[:first] for mass in masses], axis=0)
-    total = min(positives.sum(), marginal.sum())
+    total = float(min(positives.sum(), marginal.sum()))
     if total <= 0:
         return 0.0
     positives, marginal = positives * total / positives.sum(), marginal * total / marginal.sum()

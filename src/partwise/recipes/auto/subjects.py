@@ -10,7 +10,7 @@ from partwise.data.labels import Instance, Labels
 from partwise.data.progress import Progress
 from partwise.evaluation.calibrate import Labelled
 from partwise.evaluation.duplicates import preview
-from partwise.features.picture import Picture
+from partwise.features.picture import Picture, redness_at
 from partwise.media.images import read_images
 from partwise.model.frame import Placement
 from partwise.recipes.auto.survey import Survey
@@ -93,6 +93,13 @@ def has_colour(labels: Labels) -> bool:
     few = labels.images[:: len(labels) // 12 + 1]
     samples = (pixels[::4, ::4] for pixels in read_images(image.source for image in few))
     return any(s.ndim == 3 and (np.ptp(s, axis=2) > _TINT).mean() > 0.002 for s in samples)
+
+
+def usual_redness(labels: Labels) -> np.ndarray:
+    """`Locator.redness`, from a few of the images."""
+    few = labels.images[:: len(labels) // 12 + 1]
+    images = zip(few, read_images((image.source for image in few), colour=True), strict=True)
+    return np.mean([redness_at(rgb, one.xy) for image, rgb in images for one in image.objects], 0)
 
 
 def collect(

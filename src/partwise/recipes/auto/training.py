@@ -30,7 +30,7 @@ from partwise.recipes.auto.plan import (
     plan_search,
 )
 from partwise.recipes.auto.polishing import Polisher
-from partwise.recipes.auto.subjects import Collection, Subject, collect
+from partwise.recipes.auto.subjects import Collection, Subject, collect, usual_redness
 from partwise.recipes.auto.survey import Survey, survey_labels
 from partwise.recipes.decoys import DECOYS, decoy_scores
 from partwise.recipes.options import Options
@@ -88,7 +88,9 @@ def fit(labels: Labels, options: Options, mapper: Mapper, progress: Progress) ->
         choices=account.choices(locator, survey, labels, collection, network_note),
         advice=account.advice(locator, labels, struggling and not dino.is_installed()),
     )
-    return replace(locator, summary=summary)
+    digests = np.unique(np.array([s.picture.digest for s in collection.subjects], np.uint64))
+    redness = usual_redness(labels) if locator.colour else locator.redness
+    return replace(locator, summary=summary, training_digests=digests, redness=redness)
 
 
 def _folds(collection: Collection, options: Options) -> list[np.ndarray]:

@@ -5,10 +5,8 @@ dragged point would queue behind it. loky starts the process without running the
 again. Its executor is not used, as that cannot stop a job and makes an exit wait for one.
 """
 
-import io
 import logging
 import os
-import pickle
 import signal
 import threading
 import time
@@ -23,8 +21,6 @@ from typing import Any, TypeVar
 
 from partwise.data.errors import InputError
 from partwise.data.progress import Progress
-from partwise.model.locator import Locator
-from partwise.storage.records import from_records, to_records
 
 Result = TypeVar("Result")
 
@@ -50,11 +46,11 @@ class Worker:
         try:
             process, pipe = self._started()
             _receive(process, pipe)  # It is ready.
-            _send(pipe, job)
+            pipe.send(job)
             while (answer := _receive(process, pipe))[0] == "progress":
                 progress(*answer[1])
                 if not wanted():
-                    _send(pipe, None)
+                    pipe.send(None)
         except (EOFError, OSError):
             self._end()
             if self._closed:
@@ -125,7 +121,7 @@ def serve(pipe: Connection) -> None:
 
     def answer(kind: str, content: object = None) -> None:
         with sending, suppress(ConnectionError):
-            _send(pipe, (kind, content))
+            pipe.send((kind, content))
 
     def progress(stage: str, done: float, total: float | None) -> None:
         nonlocal reported
@@ -146,23 +142,8 @@ def serve(pipe: Connection) -> None:
             answer("error", RuntimeError(traceback.format_exc()))
 
 
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """A locator travels as its model file holds it, without what it has cached."""
-        return (_restored, to_records(value)) if isinstance(value, Locator) else NotImplemented
-
-
-def _restored(*stored: Any) -> object:
-    return from_records(*stored)[-1]
-
-
 def _receive(process: BaseProcess, pipe: Connection) -> tuple[str, Any]:
     # On Windows the pipe stays open if the process ends before it has taken its side.
     if pipe not in wait([pipe, process.sentinel]):
         raise EOFError
     return pipe.recv()
-
-
-def _send(pipe: Connection, message: object) -> None:
-    _Pickler(content := io.BytesIO()).dump(message)
-    pipe.send_bytes(content.getbuffer())

@@ -60,7 +60,7 @@ def _page(locator: Locator, evaluation: Evaluation, title: str) -> str:
 <style>{style}</style>
 <h1>Evaluation</h1>
 <p>{title}: {counted(int(evaluation["points"]), "labelled point")} on
-{counted(len(ranked), "object")} in {counted(images, "image")}.</p>
+{counted(len(ranked), "object")} in {counted(images, "image")}. <strong>{evaluation.caveat}</strong></p>
 <dl>
 <div><dt>Mean error</dt><dd>{evaluation["mean"]:.2f} px</dd></div>
 <div><dt>Median error</dt><dd>{evaluation["median"]:.2f} px</dd></div>
