@@ -16,7 +16,7 @@ from scipy.stats import mannwhitneyu
 
 import partwise as pw
 from partwise.data.pose import TOLERANCE
-from partwise.evaluation.measures import Evaluation
+from partwise.evaluation.metrics import Evaluation
 
 LABORATORY = ["openfield", "reaching", "mirror_mouse", "flywing", "tongue", "imm_face"]
 #: The sets that are run as with the `deep` extra installed, and the measure that each is known by.

@@ -34,10 +34,10 @@ def read(labels: Path) -> tuple[list[np.ndarray], list[list[dlib.full_object_det
 def main(labels: str, video: str) -> None:
     images, objects = read(Path(labels))
     began = time.process_time()
-    finding = dlib.simple_object_detector_training_options()
-    finding.C, finding.num_threads, finding.upsample_limit = 5, 2, 0
+    detection = dlib.simple_object_detector_training_options()
+    detection.C, detection.num_threads, detection.upsample_limit = 5, 2, 0
     boxes = [[one.rect for one in some] for some in objects]
-    detector = dlib.train_simple_object_detector(images, boxes, finding)
+    detector = dlib.train_simple_object_detector(images, boxes, detection)
     placing = dlib.shape_predictor_training_options()
     placing.tree_depth, placing.cascade_depth, placing.nu = 4, 15, 0.1
     placing.oversampling_amount, placing.num_threads = 20, 2

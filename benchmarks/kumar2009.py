@@ -21,22 +21,26 @@ import numpy as np
 from signers import draw_signers
 
 import partwise as pw
-from partwise.data.progress import silent
-from partwise.data.workers import one_blas_thread
+from partwise.detector.stage import Heatmaps
 from partwise.evaluation.sticks import sticks_right
-from partwise.features.picture import Picture
 from partwise.learning.margin.certificate import Bounds, Certificate
 from partwise.learning.margin.problem import Problem
 from partwise.learning.margin.solvers import SOLVERS
 from partwise.learning.structure import most_rigid_tree
 from partwise.media.images import read_image
+from partwise.media.pyramid import ImagePyramid
 from partwise.model.parts import PartModel
-from partwise.model.stage import Sight
-from partwise.recipes.learners import learn
-from partwise.recipes.margin import background_files, background_pixels, pose_problem
-from partwise.recipes.options import Options
-from partwise.recipes.rectangles import SCHEDULE, Body
-from partwise.recipes.sticks import Sticks
+from partwise.recipes.rectangles.body import SCHEDULE, recipe
+from partwise.support.progress import silent
+from partwise.support.threads import one_blas_thread
+from partwise.training.learners import learn
+from partwise.training.margin import pose_problem
+from partwise.training.negatives import background_files, encode_backgrounds
+from partwise.training.options import Options
+from partwise.training.pipeline import TrainingRun
+from partwise.training.samples import load_dataset
+from partwise.training.shape_statistics import shape_statistics
+from partwise.training.sticks import Sticks
 
 GAP = 1e-3
 #: The most CPU seconds for the solvers that may need far more.
@@ -59,14 +63,14 @@ class Setup:
         began = clock()
         self.options = Options(recipe="rectangles", **choices)
         self.sticks = Sticks.of(labels, "rectangles")
-        images = [(Picture(read_image(i.source, colour=True)), i.objects) for i in labels]
-        self.body = Body(self.sticks, labels.skeleton.names, None, self.options, images)
-        self.stage, self.examples = self.body.build(most_rigid_tree(self.body.costs()), map)
-        model, pyramid = self.stage.model, self.body.shots.pyramid
-        self.backgrounds = [
-            self.body.shortlist(model.appearance.observe(background_pixels(pyramid, 2, True, job)))
-            for job in enumerate(background_files(self.options.negatives))
-        ]
+        statistics, files = shape_statistics(labels), background_files(self.options.negatives)
+        made = recipe(TrainingRun(labels, statistics, files, self.options, map, silent))
+        dataset = load_dataset(labels, statistics, made.resolution, self.options, silent)
+        body, self.scales = made.parts_of(dataset.samples), made.scales
+        self.stage, self.examples = body.build(most_rigid_tree(body.costs()))
+        self.backgrounds = encode_backgrounds(
+            files, self.stage.model, self.scales, True, map, body.shortlist
+        )
         self.seconds = clock() - began
 
     @cached_property
@@ -78,14 +82,20 @@ class Setup:
         """Each model's stick measures, with the images' features computed once for all."""
         found = np.zeros((len(models), len(test), len(test.skeleton), 2))
         for number, image in enumerate(test):
-            picture, best = Picture(read_image(image.source, colour=True)), [-np.inf] * len(models)
-            for view in self.body.shots.pyramid.views(picture.size, 2):
-                scene = self.stage.model.appearance.observe(picture.draw(view))
+            picture, best = (
+                ImagePyramid(read_image(image.source, colour=True)),
+                [-np.inf] * len(models),
+            )
+            for view in self.scales.views(picture.size, 2):
+                encoded = self.stage.model.appearance.encode(picture.draw(view))
                 for which, model in enumerate(models):
-                    beliefs = model.beliefs(scene, soft=False)
+                    beliefs = model.beliefs(encoded, soft=False)
                     if beliefs.total > best[which]:
-                        best[which], sight = beliefs.total, Sight(self.stage, view, scene, [])
-                        found[which, number] = sight.points(beliefs.decode()[None])[0]
+                        best[which], heatmaps = (
+                            beliefs.total,
+                            Heatmaps(self.stage, view, encoded, []),
+                        )
+                        found[which, number] = heatmaps.points(beliefs.decode()[None])[0]
         truth = self.sticks.segments(np.array([image.objects[0].xy for image in test]))
         rights = (sticks_right(self.sticks.names, truth, self.sticks.segments(xy)) for xy in found)
         return [{k: round(100 * float(v.mean()), 2) for k, v in r.items()} for r in rights]
@@ -223,7 +233,7 @@ class Bench:
             train_seconds=trained - began,
             seconds_a_frame=(clock() - trained) / len(test),
             peak_gb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
-            gap=model.locator.summary.gap,
+            gap=model.detector.summary.gap,
             sticks={name: round(own["overlap"], 1) for name, own in result.sticks.items()},
             **{name: result[name] for name in ("overlap", "strict_pcp", "loose_pcp")},
         )
@@ -234,8 +244,9 @@ class Bench:
         setup = Setup(train)
         for learner in ("generative", "conditional"):
             began, options = clock(), replace(setup.options, learner=learner)
+            rng = np.random.default_rng(options.seed)
             models.append(
-                learn(setup.stage.model, setup.examples, options, SCHEDULE, map, silent).model
+                learn(setup.stage.model, setup.examples, options, SCHEDULE, rng, map, silent).model
             )
             rows.append({"learner": learner, "seconds": clock() - began})
         rows.append({"learner": "the parts' own SVMs"})
@@ -250,7 +261,7 @@ class Bench:
         for learner in ("margin", "conditional", "generative"):
             began = clock()
             model = pw.train(train, recipe="patches", learner=learner)
-            figures = {"seconds": clock() - began, "gap": model.locator.summary.gap}
+            figures = {"seconds": clock() - began, "gap": model.detector.summary.gap}
             show(
                 "patches",
                 learner=learner,
@@ -278,7 +289,7 @@ class Bench:
                 "visible_called_hidden": hidden[seen],
             }
             figures = {name: 100 * float(values.mean()) for name, values in shares.items()}
-            show("signers", choice=model.locator.summary.choices[-1], seconds=seconds, **figures)
+            show("signers", choice=model.detector.summary.choices[-1], seconds=seconds, **figures)
 
     def variations(self) -> None:
         """The other pair terms, negatives and kernel, at h = 500."""

@@ -23,14 +23,14 @@ import numpy as np
 from PIL import Image
 
 import partwise as pw
-from partwise.data.progress import silent
+from partwise.detector.hints import Hints
 from partwise.media.images import write_image
-from partwise.model.hints import Hints
-from partwise.recipes.options import Options
-from partwise.tasks.figures import write_figures
+from partwise.support.progress import silent
+from partwise.tasks.demo.synthetic import write_figures
 from partwise.tasks.labelling import jobs
-from partwise.tasks.labelling.sheet import Sheet
+from partwise.tasks.labelling.tiles import TiledImage
 from partwise.tasks.labelling.trainer import DRAFT_EFFORT, FIRST_EFFORT
+from partwise.training.options import Options
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests"))
@@ -160,14 +160,14 @@ def hurried(folder: Path, data: Path) -> Figures:
             began, effort = time.process_time(), FIRST_EFFORT if len(done) == 1 else DRAFT_EFFORT
             draft = jobs.draft(done, Options(features="classic", effort=effort), silent)
             learning.append(round(time.process_time() - began, 1))
-            queue = jobs.rank(draft.locator, list(left), done, silent)
+            queue = jobs.rank(draft.detector, list(left), done, silent)
         image, pins = left.pop(queue.pop(0)), {}
-        sighting, truth = Sheet(image.source).sighting(draft.locator), image.objects[0].xy
-        (pose,) = draft.objects(sighting)
+        scored, truth = TiledImage(image.source).scored(draft.detector), image.objects[0].xy
+        (pose,) = draft.objects(scored)
         while (errors := np.hypot(*(pose.xy - truth).T)).max() > TOLERANCE:
             pins[int(errors.argmax())] = truth[errors.argmax()]
             began = time.process_time()
-            pose = draft.pose(sighting, Hints(pins), [])
+            pose = draft.pose(scored, Hints(pins), [])
             seconds.append(time.process_time() - began)
         counts.append(len(pins))
         done.images.append(

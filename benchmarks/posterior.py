@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 import partwise as pw
-from partwise.evaluation.measures import Evaluation, match_objects
+from partwise.evaluation.metrics import Evaluation, match_objects
 from partwise.media.folders import find_media
-from partwise.tasks.clips import clips_of
-from partwise.tasks.suggesting import suggest
+from partwise.tasks.labelling.active_learning import suggest
+from partwise.tasks.prediction.inputs import clips_of
 
 Figures = dict[str, Any]
 
@@ -150,7 +150,7 @@ class Bench:
         for size in self.settings.sizes:
             done = [image.source for image in chosen]
             more = suggest(
-                suggested[-1].locator, clips_of(by_source), size - len(done), labelled=done
+                suggested[-1].detector, clips_of(by_source), size - len(done), labelled=done
             )
             chosen += [by_source[image.source] for image in more]
             suggested.append(trained(chosen))

@@ -14,9 +14,9 @@ from unittest import mock
 import numpy as np
 
 import partwise as pw
-from partwise.evaluation.measures import Evaluation
+from partwise.evaluation.metrics import Evaluation
 from partwise.media.folders import is_image
-from partwise.tasks.anatomy import anatomy
+from partwise.plots.rest_pose import rest_pose
 
 
 class Table(NamedTuple):
@@ -80,7 +80,7 @@ def by_point(evaluation: Evaluation, measure: str) -> np.ndarray:
 
 def reading(model: pw.Model, estimate: str) -> pw.Model:
     """The same weights, read by another estimate."""
-    return pw.Model(replace(model.locator, estimator=estimate))
+    return pw.Model(replace(model.detector, estimator=estimate))
 
 
 class Experiments:
@@ -146,8 +146,8 @@ class Experiments:
         for name in TABLES:
             sizes, weights = [], []
             for learner in ("generative", "conditional"):
-                locator = self.trained(name, learner=learner)[0].locator
-                body, model = anatomy(locator), locator.search.model
+                detector = self.trained(name, learner=learner)[0].detector
+                body, model = rest_pose(detector), detector.search.model
                 springs = [part.covariance for part in body.parts if part.covariance is not None]
                 # Each part's last weight is a bias, which moves no pose.
                 own = model.weights[: model.appearance.size].reshape(len(body.parts), -1)[:, :-1]
@@ -168,7 +168,7 @@ class Experiments:
         for name, options in runs:
             model, seconds = self.trained(name, **options)
             error = by_point(self.tested(name, model)[0], TABLES[name].measure).mean()
-            body = anatomy(model.locator)
+            body = rest_pose(model.detector)
             flags = " ".join(f"--{key} {value}" for key, value in options.items())
             root = body.parts[body.parents.index(-1)].name
             row(name, f"`{flags}`", error, model.summary.objective, seconds, root)
@@ -181,7 +181,7 @@ class Experiments:
             model, _ = self.trained(name, learner="conditional")
             present = np.array([match.pose.score for match in self.tested(name, model)[0].matches])
             absent = np.array([model.locate(path).score for path in empty])
-            threshold = model.locator.calibration.threshold
+            threshold = model.detector.calibration.threshold
             rates = (100 * np.mean(scores >= threshold) for scores in (present, absent))
             row(name, np.mean(present[:, None] > absent), *rates)
 
@@ -197,8 +197,8 @@ class Experiments:
                 one, width = labels.subset([number]), image.objects[0].box[2]
                 options = {"spread": CARICATURE_SPREAD * width, "estimate": "best", "mirror": False}
                 model = pw.train(one, recipe="limbs", learner=learner, **options)
-                zoom = np.exp(np.log(model.locator.pyramid.zooms).mean())
-                rest = anatomy(model.locator).xy[hooves] * 300 / (zoom * width)
+                zoom = np.exp(np.log(model.detector.scales.zooms).mean())
+                rest = rest_pose(model.detector).xy[hooves] * 300 / (zoom * width)
                 gaps.append(np.linalg.norm(rest[:, 0] - rest[:, 1], axis=1))
                 errors.append(pw.evaluate(model, one).errors[0] * 300 / width)
             rmse = np.sqrt(np.mean(np.square(errors), axis=0))

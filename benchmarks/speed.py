@@ -26,12 +26,12 @@ from running import DATA, Cost, partwise, python, run
 
 import partwise as pw
 from partwise.data.transforms import View
-from partwise.data.workers import one_blas_thread
 from partwise.features import dino
-from partwise.features.picture import Picture
 from partwise.media.folders import find_media
 from partwise.media.images import read_image
-from partwise.tasks.figures import draw_figures, write_figures
+from partwise.media.pyramid import ImagePyramid
+from partwise.support.threads import one_blas_thread
+from partwise.tasks.demo.synthetic import draw_figures, write_figures
 
 HERE = Path(__file__).parent
 
@@ -295,13 +295,13 @@ class Bench:
 
     def kernels(self) -> None:
         """Each hot kernel's arithmetic on one core, against a large matrix product's."""
-        search = pw.load(self.mouse.out).locator.search
-        appearance, picture = search.model.appearance, Picture(read_image(self.image))
+        search = pw.load(self.mouse.out).detector.search
+        appearance, picture = search.model.appearance, ImagePyramid(read_image(self.image))
         pixels = picture.draw(View.whole(picture.size, np.eye(2) / 2, appearance.multiple))
-        scene, square = appearance.observe(pixels), np.ones((1500, 1500), np.float32)
-        unaries = search.model.unaries(scene)
+        encoded, square = appearance.observe(pixels), np.ones((1500, 1500), np.float32)
+        unaries = search.model.unaries(encoded)
         _, rows, columns = unaries[0].shape
-        maps = zip(appearance.features.levels, scene.features, strict=True)
+        maps = zip(appearance.features.levels, encoded.features, strict=True)
         taps = sum(level.length * cells[..., 0].size for level, cells in maps)
         sent = sum(len(unaries[child]) for _, child in search.model.tree.edges)
         with one_blas_thread():
@@ -313,12 +313,12 @@ class Bench:
                 (
                     "Templates",
                     2 * sum(appearance.types) * taps,
-                    lambda: search.model.unaries(scene),
+                    lambda: search.model.unaries(encoded),
                 ),
                 (
                     "Messages",
                     2 * sent * rows * columns * (rows + columns),
-                    lambda: search.model.beliefs(scene, unaries, soft=True),
+                    lambda: search.model.beliefs(encoded, unaries, soft=True),
                 ),
             ):
                 rate = operations / seconds(job, 200)

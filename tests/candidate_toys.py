@@ -7,11 +7,11 @@ import numpy as np
 from partwise.features.hog import CHANNELS, TURNS
 from partwise.inference.tree import Tree
 from partwise.learning.margin.problem import Negative, Positive, Problem
+from partwise.model.appearance.rectangles import CellMaps, Rectangles
 from partwise.model.candidates import Candidates
-from partwise.model.hinges import Distance, Hinge, Potts
+from partwise.model.pairwise.hinges import Distance, Hinge, Potts
 from partwise.model.parts import PartModel
-from partwise.model.rectangles import CellMaps, Rectangles
-from partwise.model.terms import Scene
+from partwise.model.terms import EncodedView
 
 BRANCHING = Tree((-1, 0, 1, 0))
 _VIEW = (12, 12)
@@ -58,22 +58,22 @@ def candidate_scene(model, rng, count=3):
     )
     skin = rng.random((parts, count), np.float32)
     skin[:, 0] += 0.9
-    return Scene(states, CellMaps(values.reshape(-1, CHANNELS), skin.ravel()))
+    return EncodedView(states, CellMaps(values.reshape(-1, CHANNELS), skin.ravel()))
 
 
-def every_pose(scene):
-    return np.array(list(itertools.product(*(range(s.shape[0]) for s in scene.states))))
+def every_pose(encoded):
+    return np.array(list(itertools.product(*(range(s.shape[0]) for s in encoded.states))))
 
 
-def pose_features(model, scene, poses):
+def pose_features(model, encoded, poses):
     """Each pose's features, put together from its parts' and its edges'."""
     features = np.zeros((len(poses), model.size))
-    for part, (states, at) in enumerate(zip(scene.states, model.appearance.spans, strict=True)):
-        table = model.appearance.describe(scene, part, np.arange(len(states)))
+    for part, (states, at) in enumerate(zip(encoded.states, model.appearance.spans, strict=True)):
+        table = model.appearance.describe(encoded, part, np.arange(len(states)))
         features[:, at] = np.vstack([table, np.eye(table.shape[1])[-1]])[poses[:, part]]
     for parent, child in model.tree.edges:
         pair, at = model.pair_terms[child]
-        ends = scene.states[parent], scene.states[child]
+        ends = encoded.states[parent], encoded.states[child]
         features[:, at] = pair.features(*ends, poses[:, parent], poses[:, child])
     return features
 
@@ -84,19 +84,19 @@ def toy_problem(seed, occluded=0.25, penalty=1.0, rule="any-wrong", pair=potts, 
     model = candidate_model(rng, pair)
     positives, negatives = [], []
     for _ in range(images):
-        scene = candidate_scene(model, rng)
+        encoded = candidate_scene(model, rng)
         pose = np.where(rng.random(len(model.tree)) < occluded, 3, 0)
-        positives.append(Positive(scene, pose))
+        positives.append(Positive(encoded, pose))
         wrong = {part: np.arange(4) != state for part, state in enumerate(pose)}
         barred = {part: np.array([0]) for part in np.flatnonzero(pose == 0)}
         kinds = {"any-wrong": (wrong, {}), "all-wrong": (None, barred), "every": (None, {})}
-        negatives.append(Negative(scene, *kinds[rule]))
+        negatives.append(Negative(encoded, *kinds[rule]))
     negatives.append(Negative(candidate_scene(model, rng)))
     return Problem(model, positives, negatives, penalty)
 
 
 def negative_poses(negative):
-    poses = every_pose(negative.scene)
+    poses = every_pose(negative.encoded)
     for part, states in negative.barred.items():
         poses = poses[~np.isin(poses[:, part], states)]
     if negative.wrong is None:
@@ -106,7 +106,7 @@ def negative_poses(negative):
 
 def enumerated_optimum(problem):
     """Objective (8)-(11) with a row for every pose: its least value and weights."""
-    tables = [pose_features(problem.model, n.scene, negative_poses(n)) for n in problem.negatives]
+    tables = [pose_features(problem.model, n.encoded, negative_poses(n)) for n in problem.negatives]
     positives = [pose_features(problem.model, s, pose[None]) for s, pose in problem.positives]
     return margin_optimum(positives, tables, problem.penalty)
 

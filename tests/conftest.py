@@ -19,9 +19,9 @@ def shared():
 
 @pytest.fixture(scope="session")
 def figure_model():
-    """A quickly trained model of the figures in `partwise.tasks.figures`."""
+    """A quickly trained model of the figures in `partwise.tasks.demo.synthetic`."""
     import partwise
-    from partwise.tasks.figures import draw_figures
+    from partwise.tasks.demo.synthetic import draw_figures
 
     return partwise.train(draw_figures(20), effort=0.1)
 

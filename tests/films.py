@@ -5,7 +5,7 @@ import numpy as np
 from partwise.data.pose import Pose
 from partwise.data.skeleton import Skeleton
 from partwise.media.video import VideoWriter
-from partwise.tasks.figures import moving_figures
+from partwise.tasks.demo.synthetic import moving_figures
 
 PAIR = Skeleton(("head", "tail"), ((0, 1),))
 

@@ -14,10 +14,10 @@ from PIL import Image
 from threadpoolctl import threadpool_info
 
 import partwise as pw
-from partwise.data.workers import one_blas_thread
+from partwise.detector.search import ScoredImage
 from partwise.media.images import write_image
-from partwise.model.locator import Locator
-from partwise.tasks.figures import draw_figures
+from partwise.support.threads import one_blas_thread
+from partwise.tasks.demo.synthetic import draw_figures
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def test_evaluate_matches_points_by_name(figure_model):
 def test_a_pin_reuses_the_appearance_scores(figure_model, unseen, monkeypatch):
     pixels, truth = unseen[0]
     figure_model.locate(pixels)
-    monkeypatch.delattr(Locator, "look")
+    monkeypatch.delattr(ScoredImage, "_score_levels")
     pose = figure_model.locate(pixels.copy(), pin={"head": truth[2] + 1}, hidden=["left_hand"])
     np.testing.assert_allclose(pose["head"], truth[2] + 1)
     assert pose.confidence[2] == 1 and not pose.visible[4]
@@ -177,14 +177,14 @@ def test_an_answer_does_not_depend_on_earlier_questions(figure_model):
         lambda model: model.locate(pixels, hidden=["head"]).xy,
         lambda model: model.locate(pixels).xy,
     ]
-    used = pw.Model(figure_model.locator)
+    used = pw.Model(figure_model.detector)
     for ask in questions:
-        np.testing.assert_array_equal(ask(used), ask(pw.Model(figure_model.locator)))
+        np.testing.assert_array_equal(ask(used), ask(pw.Model(figure_model.detector)))
 
 
 def test_a_used_model_and_its_answers_can_be_pickled(figure_model, unseen):
     pixels, _ = unseen[0]
-    size = len(pickle.dumps(pw.Model(figure_model.locator)))
+    size = len(pickle.dumps(pw.Model(figure_model.detector)))
     pose, posterior = figure_model.locate(pixels), figure_model.posterior(pixels)
     assert len(pickle.dumps(figure_model)) < size + pixels.nbytes
     for twin in (pickle.loads(pickle.dumps(figure_model)), copy.deepcopy(figure_model)):
@@ -194,7 +194,7 @@ def test_a_used_model_and_its_answers_can_be_pickled(figure_model, unseen):
 
 
 def test_an_opencv_array_gives_the_points_of_its_rgb_picture(figure_model, unseen, caplog):
-    model = pw.Model(figure_model.locator)
+    model = pw.Model(figure_model.detector)
     expected = [model.locate(pixels).xy for pixels, _ in unseen]
     model.locate(pw.read_image(draw_figures(1, 6, objects=0).images[0].source))
     assert not caplog.records

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import partwise as pw
-from partwise.data.limits import MAX_OBJECTS
 from partwise.formats import read_labels, write_labels
+from partwise.support.limits import MAX_OBJECTS
 
 SKELETON = pw.Skeleton(("nose", "tail"))
 XY = [[1, 2], [3, 4]]

@@ -7,10 +7,11 @@ import numpy as np
 from partwise.features.levels import Level
 from partwise.inference.tree import Tree
 from partwise.learning.examples import Example
-from partwise.model.joints import Bend, Joint
+from partwise.model.appearance.templates import Templates
+from partwise.model.pairwise.joints import Bend, Joint
+from partwise.model.pairwise.springs import Springs
 from partwise.model.parts import PartModel
-from partwise.model.springs import Places, Springs
-from partwise.model.templates import Templates
+from partwise.model.priors import Places
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,12 @@ def toy_model(rng, heavy=False, types=(1, 2, 2)):
 
 
 def toy_example(model, rng, unmarked=(), hidden=()):
-    scene = model.appearance.observe(rng.integers(256, size=(4, 8), dtype=np.uint8))
-    marks = [
+    encoded = model.appearance.encode(rng.integers(256, size=(4, 8), dtype=np.uint8))
+    targets = [
         None if part in unmarked else grid.around(rng.uniform([0, 0], [7, 3]), 0)
-        for part, grid in enumerate(scene.states)
+        for part, grid in enumerate(encoded.states)
     ]
-    return Example(scene, marks, frozenset(hidden))
+    return Example(encoded, targets, frozenset(hidden))
 
 
 def toy_joint(rng, turning, full=True):

@@ -5,14 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from partwise.api import Model, audit, evaluate, load, train
-    from partwise.data.errors import InputError
     from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
     from partwise.data.pose import Pose
     from partwise.data.skeleton import Skeleton
+    from partwise.detector.posterior import Posterior
+    from partwise.evaluation.metrics import Evaluation
     from partwise.formats import read_labels, write_labels
     from partwise.media.images import read_image
+    from partwise.support.errors import InputError
+    from partwise.tasks.labelling import Session
+    from partwise.tasks.labelling.audit import Suspect
 
 __all__ = [
+    "Evaluation",
     "ImageSource",
     "InputError",
     "Instance",
@@ -20,7 +25,10 @@ __all__ = [
     "Labels",
     "Model",
     "Pose",
+    "Posterior",
+    "Session",
     "Skeleton",
+    "Suspect",
     "audit",
     "evaluate",
     "load",
@@ -32,7 +40,8 @@ __all__ = [
 
 #: Names are imported when first used, so that the command line starts without NumPy or Numba.
 _HOMES = {
-    "InputError": "data.errors",
+    "InputError": "support.errors",
+    "Session": "tasks.labelling",
     "read_image": "media.images",
     "Pose": "data.pose",
     "Skeleton": "data.skeleton",

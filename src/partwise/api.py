@@ -1,37 +1,44 @@
 """Training, loading and using a model from Python."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, ParamSpec
 
 from partwise.data.labels import Labels
-from partwise.data.outputs import Guard
 from partwise.data.pose import Pose
-from partwise.data.progress import Progress, silent
 from partwise.data.skeleton import Skeleton
-from partwise.data.workers import one_blas_thread
-from partwise.evaluation.measures import Evaluation
+from partwise.detector.detector import Detector
+from partwise.detector.hints import Hints
+from partwise.detector.posterior import Posterior
+from partwise.detector.summary import Summary
+from partwise.evaluation.evaluate import evaluate as evaluate_detector
+from partwise.evaluation.metrics import Evaluation
 from partwise.formats import output_format, read_labels
-from partwise.media.images import Picture
-from partwise.model.hints import Hints
-from partwise.model.locator import Locator
-from partwise.model.posterior import Posterior
-from partwise.model.summary import Summary
-from partwise.recipes.options import Options
-from partwise.recipes.training import fit
+from partwise.media.images import ImageLike
+from partwise.recipes import fit
 from partwise.storage.model_file import load_model, save_model
-from partwise.tasks import auditing, predicting, scoring, suggesting, tracking
-from partwise.tasks.auditing import Suspect
-from partwise.tasks.clips import PathLike, gather
-from partwise.tasks.cluster import cluster
+from partwise.support.cluster import cluster
+from partwise.support.outputs import Guard
+from partwise.support.progress import Progress, silent
+from partwise.support.threads import one_blas_thread
 from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS, SUGGESTIONS
-from partwise.tasks.describing import describe_model
-from partwise.tasks.destinations import plan_destinations
-from partwise.tasks.observing import Question
-from partwise.tasks.predicting import Outcome
-from partwise.tasks.remembering import LatestSighting
+from partwise.tasks.describe import describe_model
+from partwise.tasks.labelling import active_learning
+from partwise.tasks.labelling.audit import Suspect
+from partwise.tasks.labelling.audit import audit as audit_labels
+from partwise.tasks.prediction import batch
+from partwise.tasks.prediction.batch import Outcome
+from partwise.tasks.prediction.destinations import plan_destinations
+from partwise.tasks.prediction.image_cache import ImageCache
+from partwise.tasks.prediction.inputs import PathLike, gather
+from partwise.tasks.prediction.per_image import Query
+from partwise.tasks.tracking.video import no_pose, track
+from partwise.training.options import DECLARED, Options
 
+Arguments = ParamSpec("Arguments")
 Pins = Mapping[str, Sequence[float]]
 
 
@@ -49,35 +56,35 @@ class Model:
     #: The file that it was loaded from or last saved to, which its predictions name.
     path: Path | None = None
 
-    def __init__(self, locator: Locator) -> None:
-        self.locator = locator
-        self._latest = LatestSighting(locator)
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+        self._latest = ImageCache(detector)
 
     @property
     def skeleton(self) -> Skeleton:
         """The points' names, in the order of every array, and their edges."""
-        return self.locator.skeleton
+        return self.detector.skeleton
 
     @property
     def summary(self) -> Summary:
         """What training chose, and its held-out errors."""
-        return self.locator.summary
+        return self.detector.summary
 
     def locate(
-        self, image: Picture, *, pin: Pins | None = None, hidden: Collection[str] = ()
+        self, image: ImageLike, *, pin: Pins | None = None, hidden: Collection[str] = ()
     ) -> Pose:
         """The most likely object. If the image has none, every point's confidence is low."""
         hints = Hints.named(self.skeleton, pin, hidden)
         with one_blas_thread():
             return self._latest.of(image).best(hints)
 
-    def locate_all(self, image: Picture, count: int | None = None) -> list[Pose]:
+    def locate_all(self, image: ImageLike, count: int | None = None) -> list[Pose]:
         """Every object above the learned threshold, perhaps none; or else the ``count`` best."""
         with one_blas_thread():
             return self._latest.of(image).objects(count)
 
     def posterior(
-        self, image: Picture, *, pin: Pins | None = None, hidden: Collection[str] = ()
+        self, image: ImageLike, *, pin: Pins | None = None, hidden: Collection[str] = ()
     ) -> Posterior:
         """The distribution over one object's poses: marginals, mean, samples, n best, log Z."""
         hints = Hints.named(self.skeleton, pin, hidden)
@@ -90,12 +97,12 @@ class Model:
         ``smooth`` picks among each frame's best poses so that they also move plausibly. A damaged
         frame gives a pose of NaN, so that pose i is always frame i.
         """
-        for seen in tracking.track(self.locator, video, Question(1, smooth)):
-            yield seen.poses[0] if seen.poses else tracking.no_pose(self.skeleton)
+        for seen in track(self.detector, video, Query(1, smooth)):
+            yield seen.poses[0] if seen.poses else no_pose(self.skeleton)
 
     def track_all(self, video: PathLike, count: int | None = None) -> Iterator[dict[str, Pose]]:
         """For each frame, the ``count`` or all objects, smoothed, under names that they keep."""
-        for seen in tracking.track(self.locator, video, Question(count, smooth=True)):
+        for seen in track(self.detector, video, Query(count, smooth=True)):
             yield dict(zip(seen.identities or ["individual1"], seen.poses, strict=False))
 
     def predict(
@@ -118,15 +125,15 @@ class Model:
         Unreadable inputs are left out and named in the result's ``skipped``. An interrupted call
         resumes when it is repeated.
         """
-        question = Question(None if instances == "all" else instances, smooth)
+        query = Query(None if instances == "all" else instances, smooth)
         format = output_format(out, format)
         gathered = gather(inputs, images, category)
         drawn = Path(overlay) if overlay else None
-        return predicting.predict(
-            self.locator,
+        return batch.predict(
+            self.detector,
             gathered,
             plan_destinations(gathered, Path(out), format, drawn, overwrite, self.path),
-            question,
+            query,
             model_name=self.path.name if self.path else None,
             scheduler=scheduler,
             progress=progress,
@@ -152,17 +159,17 @@ class Model:
         """
         if not (labels is None or isinstance(labels, Labels)):
             labels = read_labels(labels, images=images, category=category)
-        format = format or suggesting.format_like(labels)
+        format = format or active_learning.format_like(labels)
         gathered = gather(inputs, images, category)
         done = [image.source for image in labels.labelled()] if labels else []
         files = None
         if out is not None:
             guard = Guard(overwrite, [self.path, *gathered.files, *_files(labels)])
-            files = suggesting.plan_suggestions(
-                Path(out), format, guard, self.locator, gathered.clips, count, done
+            files = active_learning.plan_suggestions(
+                Path(out), format, guard, self.detector, gathered.clips, count, done
             )
-        chosen = suggesting.suggest(
-            self.locator, gathered.clips, count, labelled=done, progress=progress
+        chosen = active_learning.suggest(
+            self.detector, gathered.clips, count, labelled=done, progress=progress
         )
         chosen.skipped = (*gathered.problems, *chosen.skipped)
         if files is not None:
@@ -171,13 +178,41 @@ class Model:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model file atomically. It replaces nothing but an earlier model."""
-        save_model(self.locator, path, overwrite)
+        save_model(self.detector, path, overwrite)
         self.path = Path(path).absolute()
 
     def __repr__(self) -> str:
-        return describe_model(self.locator)
+        return describe_model(self.detector)
 
 
+@dataclass(frozen=True)
+class _TrainArguments(Options):
+    labels: Labels | PathLike
+    _: KW_ONLY
+    scheduler: str | None = None
+    progress: Progress = silent
+
+
+def _with_arguments_of(
+    source: Callable[Arguments, Any],
+) -> Callable[[Callable[..., Model]], Callable[Arguments, Model]]:
+    """Give a function another's signature, so that editors and `help` show every option."""
+
+    def decorate(function: Any) -> Any:
+        parameters = [
+            one.replace(annotation=DECLARED[name][0]) if name in DECLARED else one
+            for name, one in inspect.signature(source).parameters.items()
+        ]
+        function.__signature__ = inspect.Signature(parameters, return_annotation=Model)
+        function.__doc__ = inspect.cleandoc(function.__doc__ or "") + "".join(
+            f"\n{name}\n    {about.help}" for name, (_, about) in DECLARED.items()
+        )
+        return function
+
+    return decorate
+
+
+@_with_arguments_of(_TrainArguments)
 def train(
     labels: Labels | PathLike,
     *,
@@ -187,11 +222,14 @@ def train(
 ) -> Model:
     """Learn a model from labels or a label file. The same labels and options give the same one.
 
-    ``options`` are the fields of `partwise.recipes.options.Options`, such as ``recipe``,
-    ``learner``, ``first`` and ``seed``. ``scheduler`` is the address of a Dask scheduler.
+    Parameters
+    ----------
+    scheduler
+        The address of a Dask scheduler.
     """
+    chosen = Options(**options)
     with nullcontext() if scheduler is None else cluster(scheduler) as mapper:
-        return Model(fit(_as_labels(labels), Options(**options), progress, mapper))
+        return Model(fit(_as_labels(labels), chosen, progress, mapper))
 
 
 def load(path: PathLike) -> Model:
@@ -212,15 +250,15 @@ def evaluate(
     """The model's errors on labels, overall and by point. ``report`` is an HTML page to write."""
     labels = _as_labels(labels)
     if report is None:
-        return scoring.evaluate(model.locator, labels, progress)
+        return evaluate_detector(model.detector, labels, progress)
     from partwise.tasks.report.page import report_target, write_report
 
     guard = Guard(overwrite, [model.path, *_files(labels)])
     guard.check(target := report_target(report))
-    evaluation = scoring.evaluate(model.locator, labels, progress)
+    evaluation = evaluate_detector(model.detector, labels, progress)
     with guard.writing(target) as temporary:
         title = labels.path.name if labels.path else "Labels"
-        write_report(temporary, model.locator, evaluation, title)
+        write_report(temporary, model.detector, evaluation, title)
     return evaluation
 
 
@@ -233,7 +271,7 @@ def audit(
     **options: Any,
 ) -> list[Suspect]:
     """Likely mistakes in labels, worst first, from ``folds`` models trained with ``options``."""
-    return auditing.audit(_as_labels(labels), Options(effort=effort, **options), folds, progress)
+    return audit_labels(_as_labels(labels), Options(effort=effort, **options), folds, progress)
 
 
 def _files(labels: Labels | None) -> list[Path | None]:

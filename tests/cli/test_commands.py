@@ -10,8 +10,9 @@ import pytest
 
 import partwise as pw
 from partwise.cli import console, main
-from partwise.tasks import demo, journal
-from partwise.tasks.figures import write_figures
+from partwise.tasks.demo import run as demo
+from partwise.tasks.demo.synthetic import write_figures
+from partwise.tasks.prediction import journal
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from numba.core import config
 
-from partwise.data import compiled
+from partwise.support import compiled
 
 
 def doubled(number):

@@ -6,17 +6,17 @@ from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.evaluation import duplicates
 from partwise.evaluation.splits import groups
-from partwise.features.picture import Picture
 from partwise.media.images import read_image
+from partwise.media.pyramid import ImagePyramid
 
 
 def arena(places, size=(1280, 960), floor=160, animal=60, noise=0.0):
     """Frames from a fixed camera of an animal 18 px long, and its two ends in each."""
     rng = np.random.default_rng(0)
     texture = rng.normal(floor, floor / 12, (size[1] // 20, size[0] // 20))
-    scene = cv2.resize(texture, size, interpolation=cv2.INTER_CUBIC)
+    encoded = cv2.resize(texture, size, interpolation=cv2.INTER_CUBIC)
     for x, y in places:
-        frame = cv2.ellipse(scene.copy(), (x, y), (9, 4), 0, 0, 360, animal, -1)
+        frame = cv2.ellipse(encoded.copy(), (x, y), (9, 4), 0, 0, 360, animal, -1)
         frame += rng.normal(0, noise, frame.shape) if noise else 0
         yield frame.clip(0, 255).astype(np.uint8), np.array([[x - 9.0, y], [x + 9.0, y]])
 
@@ -28,7 +28,7 @@ def labelled(frames, last=".bmp"):
         data = cv2.imencode(suffix, pixels, [cv2.IMWRITE_JPEG_QUALITY, 60] * (suffix == ".jpg"))[1]
         source = ImageSource(f"{number}{suffix}", data=data.tobytes())
         images.append(LabelledImage(source, [Instance(xy, np.ones(2, bool))]))
-    previews = [duplicates.preview(Picture(read_image(image.source))) for image in images]
+    previews = [duplicates.preview(ImagePyramid(read_image(image.source))) for image in images]
     return Labels(Skeleton(("nose", "tail")), images), previews
 
 

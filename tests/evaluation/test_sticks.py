@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from partwise.data.labels import ImageSource, Instance, LabelledImage
 from partwise.data.pose import Pose
 from partwise.data.skeleton import Skeleton
-from partwise.evaluation.measures import Evaluation, match_objects
+from partwise.evaluation.metrics import Evaluation, match_objects
 from partwise.evaluation.sticks import overlaps, sticks_right
 
 

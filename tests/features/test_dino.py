@@ -6,10 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import partwise as pw
-from partwise.data.errors import InputError
 from partwise.features import dino
-from partwise.recipes.auto.plan import plan_network
-from partwise.tasks.figures import draw_figures
+from partwise.recipes.auto.plan import plan_dino
+from partwise.support.errors import InputError
+from partwise.tasks.demo.synthetic import draw_figures
 
 needs_deep = pytest.mark.skipif(not dino.is_installed(), reason="needs the 'deep' extra")
 
@@ -48,14 +48,14 @@ def test_a_batch_and_a_local_folder_give_the_same_tokens(tmp_path):
 
     for name in ("config.json", "model.safetensors"):
         shutil.copy(hf_hub_download(dino.BACKBONE, name, revision=dino.REVISION), tmp_path)
-    published, local = plan_network(None), plan_network(str(tmp_path))
+    published, local = plan_dino(None), plan_dino(str(tmp_path))
     views = list(np.random.default_rng(0).integers(256, size=(2, 64, 96), dtype=np.uint8))
     assert local.fingerprint == published.fingerprint
     assert_allclose(local.extract_batch(views)[1][-1], published.extract(views[1])[-1], atol=0.1)
     with pytest.raises(InputError, match="not those this model was trained with"):
         replace(local, fingerprint="other").extract(views[0])
     with pytest.raises(InputError, match="has no model"):
-        plan_network(str(tmp_path / "absent"))
+        plan_dino(str(tmp_path / "absent"))
 
 
 @needs_deep
@@ -63,5 +63,5 @@ def test_bfloat16_barely_changes_the_tokens(monkeypatch):
     pixels, tokens = np.random.default_rng(0).integers(256, size=(32, 32), dtype=np.uint8), []
     for halved in (False, True):
         monkeypatch.setattr(dino, "_has_bfloat16", lambda _, halved=halved: halved)
-        tokens.append(plan_network(None).extract(pixels)[-1].ravel())
+        tokens.append(plan_dino(None).extract(pixels)[-1].ravel())
     assert np.corrcoef(tokens)[0, 1] > 0.995

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from partwise.features.fourier import Fourier
-from partwise.features.hog import BINS, BLOCKS, CHANNELS, TURNS, Sheet, describe_cells
+from partwise.features.hog import BINS, BLOCKS, CHANNELS, TURNS, Lattice, describe_cells
 from partwise.features.skin import Skin, chromaticity
 
 
@@ -16,9 +16,9 @@ def smooth_noise(seed=0, side=96):
 def cells(pixels, turn=0, mask=None):
     """A 5x5 lattice of 8-pixel cells round the middle of a 96-pixel image."""
     step = 8 * np.exp(2j * np.pi * turn / TURNS)
-    sheet = Sheet(47.5 + 47.5j - (2 + 2j) * step, step, turn, 5, 5, 0)
+    lattice = Lattice(47.5 + 47.5j - (2 + 2j) * step, step, turn, 5, 5, 0)
     mask = np.zeros(pixels.shape[:2], bool) if mask is None else mask
-    values, covered = describe_cells(pixels, mask, 0.0, [sheet])
+    values, covered = describe_cells(pixels, mask, 0.0, [lattice])
     return values.reshape(5, 5, BLOCKS, BINS).astype(float), covered.reshape(5, 5)
 
 

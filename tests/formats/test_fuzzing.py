@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from partwise.data.errors import InputError
 from partwise.formats import read_labels, write_labels
 from partwise.media.images import write_image
+from partwise.support.errors import InputError
 
 TEXTS = {
     "deeplabcut.csv": "scorer,,s,s,s,s\nindividuals,,p,p,q,q\nbodyparts,,n,n,n,n\n"

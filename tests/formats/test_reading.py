@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from partwise.data.errors import InputError
 from partwise.formats import is_label_file, read_labels
 from partwise.media.images import read_image
+from partwise.support.errors import InputError
 
 NAN = np.nan
 

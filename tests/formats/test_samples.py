@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from partwise.data.errors import InputError
 from partwise.formats import read_labels
 from partwise.media.images import read_image
+from partwise.support.errors import InputError
 
 #: File, class, then the name and position of one point of the first object.
 WITH_IMAGES = [

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.formats import convert_labels, read_labels, write_labels, write_predictions
 from partwise.media.images import image_size, read_image
 from partwise.media.video import VideoWriter
+from partwise.support.errors import InputError
 
 OUTPUTS = [
     ("a.json", None),

@@ -12,12 +12,12 @@ from partwise.learning.ascent import fit_two_stage, springs_of
 from partwise.learning.conditional import example_loss, fit_conditional
 from partwise.learning.examples import Example
 from partwise.learning.generative import estimate
-from partwise.learning.levels import conditional_lean, generative_lean
-from partwise.model.bars import Bars
-from partwise.model.heading import Heading
-from partwise.model.joints import Bend
+from partwise.learning.scale_prior import conditional_scale_prior, generative_scale_prior
+from partwise.model.appearance.bars import Bars
+from partwise.model.pairwise.joints import Bend
 from partwise.model.parts import PartModel
-from partwise.model.states import Mark
+from partwise.model.priors import Heading
+from partwise.model.states import Target
 
 
 def articulated(seed, count):
@@ -26,13 +26,15 @@ def articulated(seed, count):
     bars = Bars(np.array([[6, 2], [4, 3], [8, 1]]), angles=3, stride=2)
     joints = None, toy_joint(rng, True), toy_joint(rng, True, full=False)
     model = PartModel(Tree((-1, 0, 1)), bars, joints, (Heading(0, Bend(0.4, 2.0)),))
-    scenes = [bars.observe(rng.integers(256, size=(14, 16), dtype=np.uint8)) for _ in range(count)]
+    encoded_views = [
+        bars.encode(rng.integers(256, size=(14, 16), dtype=np.uint8)) for _ in range(count)
+    ]
     springs = [Bend(0.4, 2.0).weights, *(joint.estimate(None).weights for joint in joints[1:])]
     truth = model.with_weights(np.concatenate([np.tile([1, 0], 3), *springs]))
-    poses = [truth.beliefs(scene, soft=True).sample(1, rng)[0] for scene in scenes]
+    poses = [truth.beliefs(encoded, soft=True).sample(1, rng)[0] for encoded in encoded_views]
     examples = [
-        Example(scene, [Mark(np.array([state]), np.ones(1, "f4")) for state in pose])
-        for scene, pose in zip(scenes, poses, strict=True)
+        Example(encoded, [Target(np.array([state]), np.ones(1, "f4")) for state in pose])
+        for encoded, pose in zip(encoded_views, poses, strict=True)
     ]
     coordinates = estimate(model, examples, rng)
     return model.with_weights(coordinates.generative), examples, coordinates
@@ -41,16 +43,16 @@ def articulated(seed, count):
 def test_the_best_score_is_weights_times_features():
     model, examples, _ = articulated(0, 5)
     for example in examples:
-        beliefs = model.beliefs(example.scene, soft=False)
-        features = model.features(example.scene, beliefs.decode())
+        beliefs = model.beliefs(example.encoded, soft=False)
+        features = model.features(example.encoded, beliefs.decode())
         assert beliefs.total == pytest.approx(model.weights @ features, abs=1e-3)
 
 
 def test_a_generative_weight_is_the_difference_of_means_over_the_variance():
     model, examples, _ = articulated(1, 6)
     for part in range(3):
-        responses = np.array([one.scene.features[part].ravel() for one in examples])
-        own = responses[range(6), [one.marks[part].states[0] for one in examples]]
+        responses = np.array([one.encoded.features[part].ravel() for one in examples])
+        own = responses[range(6), [one.targets[part].states[0] for one in examples]]
         expected = (own.mean() - responses.mean()) / responses.var()
         assert model.weights[2 * part] == pytest.approx(expected, abs=1e-3)
 
@@ -58,7 +60,7 @@ def test_a_generative_weight_is_the_difference_of_means_over_the_variance():
 @pytest.mark.parametrize("unmarked", [(), (1,), (0, 2)])
 def test_gradient_matches_finite_differences(unmarked):
     model, (example, _), _ = articulated(2, 2)
-    example.marks = [None if part in unmarked else m for part, m in enumerate(example.marks)]
+    example.targets = [None if part in unmarked else m for part, m in enumerate(example.targets)]
     numeric = finite_differences(
         lambda weights: example_loss(model.with_weights(weights), example)[0], model.weights, 5e-3
     )
@@ -126,9 +128,9 @@ def test_the_two_stages_refuse_heavy_tailed_springs():
         )
 
 
-def test_the_lean_cancels_a_bias_of_the_scores_towards_fine_levels():
+def test_the_scale_prior_cancels_a_bias_of_the_scores_towards_fine_levels():
     rng, levels = np.random.default_rng(0), np.linspace(-0.45, 0.45, 7)
     fair = rng.normal(0, 2, (3000, 7))
     scales = np.array([rng.choice(levels, p=softmax(row - 10 * levels**2 / 2)) for row in fair])
-    assert_allclose(conditional_lean(scales, levels, fair + 6 * levels), [-6, 10], atol=1.2)
-    assert generative_lean(np.array([-0.2, 0.2]))[0] == -2
+    assert_allclose(conditional_scale_prior(scales, levels, fair + 6 * levels), [-6, 10], atol=1.2)
+    assert generative_scale_prior(np.array([-0.2, 0.2]))[0] == -2

@@ -8,7 +8,7 @@ from toys import toy_example, toy_model
 from partwise.learning.conditional import example_loss, fit_conditional, mean_loss
 from partwise.learning.generative import estimate
 from partwise.learning.stochastic import fit_stochastic
-from partwise.model.states import Mark
+from partwise.model.states import Target
 
 
 @pytest.mark.parametrize("heavy", [False, True])
@@ -28,10 +28,10 @@ def test_an_unlabelled_part_is_summed_out():
     rng = np.random.default_rng(2)
     model = toy_model(rng)
     example = toy_example(model, rng)
-    ends = [Mark(np.array([state]), np.ones(1, np.float32)) for state in (3, 5)]
-    example.marks = [ends[0], None, ends[1]]
-    scores = [model.weights @ model.features(example.scene, [3, state, 5]) for state in range(16)]
-    expected = model.beliefs(example.scene, soft=True).total - logsumexp(scores)
+    ends = [Target(np.array([state]), np.ones(1, np.float32)) for state in (3, 5)]
+    example.targets = [ends[0], None, ends[1]]
+    scores = [model.weights @ model.features(example.encoded, [3, state, 5]) for state in range(16)]
+    expected = model.beliefs(example.encoded, soft=True).total - logsumexp(scores)
     assert example_loss(model, example)[0] == pytest.approx(expected, abs=1e-3)
 
 

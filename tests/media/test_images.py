@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import ExifTags, Image, ImageOps
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.media.images import (
@@ -24,6 +23,7 @@ from partwise.media.images import (
     require_labelled_sizes,
     write_image,
 )
+from partwise.support.errors import InputError
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
 GREY = np.ascontiguousarray(RGB[..., 0])

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
-from partwise.data.limits import MAX_OBJECTS, require_objects
 from partwise.data.skeleton import Skeleton
 from partwise.media.images import require_labelled_sizes, write_image
+from partwise.support.errors import InputError
+from partwise.support.limits import MAX_OBJECTS, require_objects
 
 
 def bars(folder, length, corners):

@@ -7,7 +7,6 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageSequence
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource
 from partwise.media.images import (
     frame_times,
@@ -17,6 +16,7 @@ from partwise.media.images import (
     read_images,
     stated_resolution,
 )
+from partwise.support.errors import InputError
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (6, 24, 40), np.uint8)
 

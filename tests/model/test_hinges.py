@@ -15,9 +15,9 @@ from candidate_toys import (
 from numpy.testing import assert_allclose
 from oracles import enumerated_marginals
 
+from partwise.detector.hidden_parts import HiddenOffsets
 from partwise.inference.tree import Tree
-from partwise.model.hinges import Hinge
-from partwise.model.resting import Resting
+from partwise.model.pairwise.hinges import Hinge
 
 PAIRS = {
     "potts": potts,
@@ -37,10 +37,10 @@ def enumerated(seed, pair, sign, hideable=True, **sizes):
     for _, at in model.pair_terms.values():
         weights[at][:-3] = sign * np.abs(weights[at][:-3])
     model = model.with_weights(weights)
-    scene = candidate_scene(model, rng, count)
-    poses = every_pose(scene)
-    features = pose_features(model, scene, poses)
-    return model, scene, poses, features, features @ model.weights
+    encoded = candidate_scene(model, rng, count)
+    poses = every_pose(encoded)
+    features = pose_features(model, encoded, poses)
+    return model, encoded, poses, features, features @ model.weights
 
 
 @pytest.mark.parametrize("hideable", [True, False])
@@ -48,11 +48,11 @@ def enumerated(seed, pair, sign, hideable=True, **sizes):
 @pytest.mark.parametrize("pair", PAIRS)
 def test_max_sum_equals_enumeration(pair, sign, hideable):
     for seed in range(3):
-        model, scene, poses, _, scores = enumerated(seed, pair, sign, hideable)
-        beliefs = model.beliefs(scene, soft=False)
+        model, encoded, poses, _, scores = enumerated(seed, pair, sign, hideable)
+        beliefs = model.beliefs(encoded, soft=False)
         close = partial(assert_allclose, rtol=1e-5, atol=1e-4)
         close(beliefs.total, scores.max())
-        close(model.features(scene, beliefs.decode()) @ model.weights, scores.max())
+        close(model.features(encoded, beliefs.decode()) @ model.weights, scores.max())
         totals = beliefs.state_totals()
         for part, state in np.ndindex(len(totals), len(totals[0])):
             best = scores[poses[:, part] == state].max()
@@ -64,14 +64,14 @@ def test_max_sum_equals_enumeration(pair, sign, hideable):
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("pair", PAIRS)
 def test_posterior_equals_enumeration(pair, sign):
-    model, scene, poses, features, scores = enumerated(5, pair, sign)
-    beliefs = model.beliefs(scene, soft=True)
-    log_z, shares, marginals = enumerated_marginals(poses, scores, model.unaries(scene))
+    model, encoded, poses, features, scores = enumerated(5, pair, sign)
+    beliefs = model.beliefs(encoded, soft=True)
+    log_z, shares, marginals = enumerated_marginals(poses, scores, model.unaries(encoded))
     assert_allclose(beliefs.total, log_z, rtol=1e-5, atol=1e-4)
     found, pairs = beliefs.expectations()
     assert_allclose(found, marginals, atol=2e-4)
     assert_allclose(np.exp(np.array(beliefs.state_totals()) - log_z), marginals, atol=2e-4)
-    assert_allclose(model.expected(scene, found, pairs), shares @ features, rtol=1e-3, atol=1e-3)
+    assert_allclose(model.expected(encoded, found, pairs), shares @ features, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("soft", [False, True])
@@ -96,9 +96,12 @@ def test_the_hinge_is_found_and_hidden_parts_rest_on_it():
     assert hinge.rest == pytest.approx(0.5, abs=0.1)
 
     model = candidate_model(rng, tree=Tree((-1, 0)))
-    scene, resting = candidate_scene(model, rng), Resting(model.tree, (None, hinge))
+    encoded, hidden_offsets = candidate_scene(model, rng), HiddenOffsets(model.tree, (None, hinge))
     poses = np.array([[0, 3], [3, 1], [3, 3]])
-    elbows = resting.place(scene, poses, 0, 20), resting.place(scene, poses, 1, -15)
+    elbows = (
+        hidden_offsets.place(encoded, poses, 0, 20),
+        hidden_offsets.place(encoded, poses, 1, -15),
+    )
     assert np.isfinite(elbows).all()
     assert_allclose(*elbows, atol=1e-2)
-    assert_allclose(elbows[0][:1], scene.states[0].place(np.array([0]), 20), atol=1e-4)
+    assert_allclose(elbows[0][:1], encoded.states[0].place(np.array([0]), 20), atol=1e-4)

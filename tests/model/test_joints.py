@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal, vonmises
 from toys import toy_joint
 
 from partwise.inference.tree import Beliefs, Tree
-from partwise.model.joints import Bend, Joint
+from partwise.model.pairwise.joints import Bend, Joint
 from partwise.model.states import Grid
 
 CHAIN = Tree((-1, 0, 1))

@@ -9,11 +9,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import partwise as pw
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.media.images import read_image, write_image
-from partwise.recipes.skin import skin_from_masks
+from partwise.recipes.rectangles.skin import skin_from_masks
+from partwise.support.errors import InputError
 
 SKELETON = Skeleton(
     ("hip", "neck", "crown", "hand"), (), (("torso", 0, 1), ("head", 1, 2), ("arm", 1, 3))
@@ -75,7 +75,7 @@ def test_it_finds_the_parts_and_survives_saving(options, tmp_path):
 
 def test_solvers_agree_and_certify_it():
     summaries = [
-        train(dolls(2, 0), candidates=40, solver=solver).locator.summary
+        train(dolls(2, 0), candidates=40, solver=solver).detector.summary
         for solver in ("cutting-plane", "decomposition", "compact-qp", "isvm2")
     ]
     assert max(summary.gap for summary in summaries) <= 1e-3
@@ -84,7 +84,7 @@ def test_solvers_agree_and_certify_it():
 
 def test_a_solver_that_stops_at_its_budget_says_so():
     model = train(dolls(2, 0), solver="isvm1", budget=1e-6)
-    gap = model.locator.summary.gap
+    gap = model.detector.summary.gap
     assert gap > 1e-3
     assert f"gap of {gap:.2g}, at its budget" in str(model)
 
@@ -122,7 +122,7 @@ def test_skin_is_learned_from_the_head_or_from_masks(tmp_path):
     for image in labels:
         mask = (read_image(image.source) == SKIN).all(axis=2)
         write_image(tmp_path / image.source.name.replace("png", "bmp"), mask.astype(np.uint8))
-    by_head = train(labels, learner="generative").locator.search.model.appearance.skin
+    by_head = train(labels, learner="generative").detector.search.model.appearance.skin
     for skin in (by_head, skin_from_masks(labels, str(tmp_path), np.random.default_rng(0))):
         colours = np.array([[SKIN, (115, 75, 55), (20, 20, 230), (70, 100, 90)]], np.uint8)
         assert skin.mask(colours).tolist() == [[True, True, False, False]]
@@ -130,26 +130,19 @@ def test_skin_is_learned_from_the_head_or_from_masks(tmp_path):
 
 def test_margin_trains_patches():
     model = pw.train(dolls(2, 0), recipe="patches", learner="margin", gap=0.3, penalty=1e-4)
-    assert model.locator.summary.gap <= 0.3
+    assert model.detector.summary.gap <= 0.3
     assert pw.evaluate(model, dolls(2, 0))["mean"] < 6
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"recipe": "auto"}, "--candidates does not apply"),
-        ({"learner": "conditional", "solver": "isvm1"}, "--solver needs --learner margin"),
-        ({"step": "subgradient"}, "--step needs --solver decomposition"),
-        ({"rivals": "none"}, "leaves no negatives"),
-        ({"solver": "simplex"}, "no solver"),
-        ({"penalty": float("nan")}, "penalty is nan"),
-        ({"candidates": 0}, "2 or more"),
         ({"negatives": "no such folder"}, "no images in no such folder"),
         ({"skin_masks": "no such folder"}, "no masks"),
         ({"skin": ("tail",)}, "--skin names 'tail'"),
         ({"solver": "compact-qp", "candidates": 1500}, "Use --solver cutting-plane"),
     ],
 )
-def test_options_that_cannot_apply_are_refused(options, message):
+def test_options_that_these_inputs_cannot_meet_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         train(dolls(2, 0), **options)

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 import partwise as pw
-from partwise.tasks.figures import draw_figures
+from partwise.tasks.demo.synthetic import draw_figures
 
 FOLDER = Path(__file__).with_name("version_1")
 POINTS = {"hip": 0, "neck": 1, "head": 2, "left_elbow": 3}

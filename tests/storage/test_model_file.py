@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
+from storage.make_version_1 import FOLDER
 
 import partwise as pw
-from partwise.model.summary import Summary
+from partwise.detector.summary import Summary
 from partwise.storage.records import checksum, from_records, to_records
-from partwise.tasks.figures import draw_figures
+from partwise.tasks.demo.synthetic import draw_figures
 
 
 def rewritten(source, target, change):
@@ -44,22 +45,25 @@ def test_a_loaded_model_predicts_and_saves_the_same(figure_model, figure_model_f
     assert (tmp_path / "again.partwise").read_bytes() == figure_model_file.read_bytes()
 
 
-def test_a_fresh_process_finds_every_class_without_heavy_imports(figure_model_file):
+@pytest.mark.parametrize("name", ["auto", "patches-full", "limbs", "rectangles-linear-rbf"])
+def test_a_fresh_process_loads_each_recipe_without_heavy_imports(name):
     code = (
         "import sys, partwise; partwise.load(sys.argv[1]);"
         "print(*{'torch', 'matplotlib', 'distributed', 'pandas'} & set(sys.modules))"
     )
-    run = subprocess.run([sys.executable, "-c", code, figure_model_file], capture_output=True)
+    run = subprocess.run(
+        [sys.executable, "-c", code, FOLDER / f"{name}.partwise"], capture_output=True
+    )
     assert (run.returncode, run.stdout.strip()) == (0, b"")
 
 
 def test_records_keep_odd_values_and_shared_objects():
     shared = Summary(objective=-np.inf, gap=np.float32(0.5))
     strided = np.arange(12).reshape(3, 4).T
-    records, arrays = to_records(Summary(choices=(shared, [shared], {"record": strided})))
-    first, (second,), mapping = from_records(json.loads(json.dumps(records)), arrays)[-1].choices
+    records, arrays = to_records(Summary(choices=(shared, [shared], strided)))
+    first, (second,), array = from_records(json.loads(json.dumps(records)), arrays)[-1].choices
     assert first is second and first == shared
-    assert np.array_equal(mapping["record"], strided)
+    assert np.array_equal(array, strided)
     with pytest.raises(TypeError, match="cannot be stored"):
         to_records(Summary(choices=(print,)))
 
@@ -95,7 +99,7 @@ def test_foreign_files_are_refused_and_never_run(tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda header, _: header.update(version=2), "format version 2"),
+        (lambda header, _: header.update(version=99), "format version 99"),
         (lambda header, _: header["records"][0].update({"class": "os.system"}), "newer partwise"),
         (lambda header, _: header["records"][-1]["fields"].update(extra=1), "newer partwise"),
         (lambda header, _: header["records"].pop(), "damaged"),
@@ -116,5 +120,5 @@ def test_saving_replaces_only_a_model(figure_model, tmp_path):
         figure_model.save(labels)
     assert labels.read_text() == "precious"
     figure_model.save(tmp_path / "model.bin")
-    pw.Model(replace(figure_model.locator, summary=Summary("new"))).save(tmp_path / "model.bin")
+    pw.Model(replace(figure_model.detector, summary=Summary("new"))).save(tmp_path / "model.bin")
     assert pw.load(tmp_path / "model.bin").summary.recipe == "new"

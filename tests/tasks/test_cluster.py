@@ -9,8 +9,8 @@ from films import figure_film
 
 import partwise as pw
 from partwise.storage.model_file import fingerprint
-from partwise.tasks import cluster
-from partwise.tasks.figures import draw_figures, write_figures
+from partwise.support import cluster
+from partwise.tasks.demo.synthetic import draw_figures, write_figures
 
 distributed = pytest.importorskip("distributed", reason="needs the 'cluster' extra")
 
@@ -38,7 +38,7 @@ def farm(tmp_path_factory):
 def test_training_gives_the_same_model(farm):
     labels = draw_figures(3)
     local, spread = (pw.train(labels, effort=0.02, scheduler=way) for way in (None, farm[0]))
-    assert fingerprint(spread.locator) == fingerprint(local.locator)
+    assert fingerprint(spread.detector) == fingerprint(local.detector)
 
 
 def test_a_killed_worker_loses_and_doubles_nothing(farm, figure_model, tmp_path, monkeypatch):

@@ -15,12 +15,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import partwise as pw
 from partwise.cli import main
-from partwise.data import files
 from partwise.formats import convert_labels
-from partwise.tasks import destinations, journal
-from partwise.tasks.clips import gather
-from partwise.tasks.figures import write_figures
+from partwise.support import files
+from partwise.tasks.demo.synthetic import write_figures
 from partwise.tasks.labelling import Session, jobs
+from partwise.tasks.prediction import destinations, journal
+from partwise.tasks.prediction.inputs import gather
 
 OUTPUTS = ["o.json", "o.csv", "o.h5", "o.slp", "o.tps", "o.xml", "o.tsv", "o.pts", "o/data.yaml"]
 
@@ -248,14 +248,14 @@ def test_a_file_that_is_held_for_a_moment_is_still_replaced(monkeypatch):
 CRAMPED = """
 import resource, sys
 from partwise.cli import main
-from partwise.tasks import predicting
-def cramped(*arguments, write=predicting.write_predictions, **options):
+from partwise.tasks.prediction import batch
+def cramped(*arguments, write=batch.write_predictions, **options):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
     try:
         write(*arguments, **options)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-predicting.write_predictions = cramped
+batch.write_predictions = cramped
 for limit in (100, 600):
     for out in sys.argv[2:]:
         try:
@@ -286,7 +286,7 @@ def test_a_full_disk_costs_one_line_and_nothing_else(figure_model, figure_model_
 def finished(figure_model, monkeypatch, session, format, **options):
     """The outcome of `Session.finish`, run here and with a ready model."""
     outcomes = []
-    monkeypatch.setattr(jobs, "fit", lambda *_: figure_model.locator)
+    monkeypatch.setattr(jobs, "fit", lambda *_: figure_model.detector)
     start = lambda job: outcomes.append(job(lambda *_: None))  # noqa: E731
     monkeypatch.setattr(session._trainer, "start_finish", start)
     session.finish(format, **options)

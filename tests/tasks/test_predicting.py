@@ -17,10 +17,10 @@ from films import figure_film
 from PIL import Image
 
 import partwise as pw
-from partwise.data.outputs import RECORDS_FOLDER
 from partwise.media.video import Frame, Video
-from partwise.tasks import journal
-from partwise.tasks.figures import draw_figures, write_figures
+from partwise.support.outputs import RECORDS_FOLDER
+from partwise.tasks.demo.synthetic import draw_figures, write_figures
+from partwise.tasks.prediction import journal
 
 
 @pytest.fixture(scope="module")
@@ -211,8 +211,8 @@ def test_a_changed_run_starts_again(figure_model, change):
     interrupted(figure_model, "stills", "out.json", after=2)
     model, options = figure_model, {}
     if change == "model":
-        calibration = replace(model.locator.calibration, inflation=9.0)
-        model = pw.Model(replace(model.locator, calibration=calibration))
+        calibration = replace(model.detector.calibration, inflation=9.0)
+        model = pw.Model(replace(model.detector, calibration=calibration))
     elif change == "input":
         shutil.copyfile("stills/figure_7_003.png", "stills/figure_7_000.png")
     elif change == "options":
@@ -225,7 +225,7 @@ def test_a_changed_run_starts_again(figure_model, change):
 
 KILLED = """
 import os, signal, sys, partwise
-from partwise.tasks import journal
+from partwise.tasks.prediction import journal
 journal._COMMIT_SECONDS = -1
 def progress(stage, done, total):
     journal._COMMIT_SECONDS = 1e9 if done >= 3 else -1

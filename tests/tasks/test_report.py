@@ -6,10 +6,10 @@ import pytest
 from films import PAIR, pose_of
 
 import partwise as pw
-from partwise.data.drawing import ellipse_of
-from partwise.evaluation.measures import Evaluation, match_objects
-from partwise.tasks.figures import draw_figures
-from partwise.tasks.report.charts import reliability
+from partwise.evaluation.metrics import Evaluation, match_objects
+from partwise.plots.charts import reliability
+from partwise.support.drawing import ellipse_of
+from partwise.tasks.demo.synthetic import draw_figures
 
 PART = "<script>alert(1)</script>$\\x$"
 FILE = '"><img src=x onerror=alert(1)>.png'
@@ -21,7 +21,7 @@ def report(figure_model, tmp_path_factory):
     labels.skeleton = replace(labels.skeleton, names=(PART, *labels.skeleton.names[1:]))
     labels.images[2].source = replace(labels.images[2].source, name=FILE)
     labels.images[2].instances[0].xy[0] += 25
-    model = pw.Model(replace(figure_model.locator, skeleton=labels.skeleton))
+    model = pw.Model(replace(figure_model.detector, skeleton=labels.skeleton))
     path = tmp_path_factory.mktemp("report") / "report.html"
     pw.evaluate(model, labels, report=path)
     return path

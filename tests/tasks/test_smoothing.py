@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from films import pair_at, write_film
 
-from partwise.tasks import smoothing
-from partwise.tasks.cuts import find_cuts
-from partwise.tasks.figures import moving_figures
-from partwise.tasks.identities import Identities
-from partwise.tasks.observing import Observation
-from partwise.tasks.smoothing import smoothed
+from partwise.tasks.demo.synthetic import moving_figures
+from partwise.tasks.prediction.per_image import ImageResult
+from partwise.tasks.tracking import smoothing
+from partwise.tasks.tracking.identities import Identities
+from partwise.tasks.tracking.scene_cuts import find_cuts
+from partwise.tasks.tracking.smoothing import smoothed
 
 
 def frame(*poses, grey=0):
     ranked = sorted(poses, key=lambda pose: -pose.score)
-    return Observation(ranked, (640, 480), thumbnail=np.full(16, grey, np.uint8))
+    return ImageResult(ranked, (640, 480), thumbnail=np.full(16, grey, np.uint8))
 
 
 def heads(frames, number=1, threshold=0.0):
@@ -100,7 +100,7 @@ def test_two_objects_beat_a_brief_third_and_lost_frames_stay_in_place():
         frame(pair_at(t, 0, 4), pair_at(t, 90, 5), pair_at(300, 300, 6 if t == 9 else 1))
         for t in range(20)
     ]
-    frames[15] = Observation(problem="damaged")
+    frames[15] = ImageResult(problem="damaged")
     expected = [[] if t == 15 else [[t, 90], [t, 0]] for t in range(20)]
     assert heads(frames, 2) == expected
 

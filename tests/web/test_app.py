@@ -10,8 +10,8 @@ pytest.importorskip("httpx", reason="needs httpx for FastAPI's test client")
 
 from fastapi.testclient import TestClient
 
-from partwise.data.errors import InputError
-from partwise.tasks.figures import write_figures
+from partwise.support.errors import InputError
+from partwise.tasks.demo.synthetic import write_figures
 from partwise.tasks.labelling import Session
 from partwise.web.app import create_app
 from partwise.web.server import serve

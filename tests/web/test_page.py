@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import partwise as pw
 from partwise.media.images import write_image
-from partwise.tasks.figures import write_figures
+from partwise.tasks.demo.synthetic import write_figures
 
 for module in ("fastapi", "uvicorn", "playwright"):
     pytest.importorskip(module, reason="needs the 'label' extra and Playwright")

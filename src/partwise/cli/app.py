@@ -14,7 +14,7 @@ import typer
 from partwise.cli import audit, convert, demo, evaluate, inspect, label, predict, suggest, train
 from partwise.cli.console import BAD_INPUT, Warnings, tell
 from partwise.cli.help import SectionedCommand
-from partwise.data.errors import InputError
+from partwise.support.errors import InputError
 
 app = typer.Typer(
     add_completion=False,

@@ -1,46 +1,34 @@
 """partwise audit"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from partwise.cli.console import progress_bars, show, show_json
-from partwise.cli.shared import AsJson, Category, Images, LabelFile, Seed
-from partwise.recipes.options import FeatureChoice, Missing, Options
+from partwise.cli.options import with_options
+from partwise.cli.shared import AsJson, Category, Images, LabelFile
 from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS
 
 
+@with_options("features", "missing", "seed", effort=AUDIT_EFFORT)
 def audit(
     labels: LabelFile,
     folds: Annotated[
         int, Option(metavar="N", help="Models to train, each without one share of the images.")
     ] = AUDIT_FOLDS,
-    effort: Annotated[
-        float, Option(metavar="X", help="Each model's training time, against the usual.")
-    ] = AUDIT_EFFORT,
-    features: Annotated[FeatureChoice, Option(help="As for train.")] = Options.features,
-    missing: Annotated[Missing, Option(help="As for train.")] = Options.missing,
-    seed: Seed = Options.seed,
     images: Images = None,
     category: Category = None,
     as_json: AsJson = False,
+    **options: Any,
 ) -> None:
     """Find swapped points, misplaced points and duplicate images."""
     from partwise import api
     from partwise.formats import read_labels
-    from partwise.tasks.describing import counted
+    from partwise.tasks.describe import counted
 
     examples = read_labels(labels, images=images, category=category)
     with progress_bars() as progress:
-        suspects = api.audit(
-            examples,
-            folds=folds,
-            effort=effort,
-            features=features,
-            missing=missing,
-            seed=seed,
-            progress=progress,
-        )
+        suspects = api.audit(examples, folds=folds, progress=progress, **options)
     if as_json:
         show_json({"suspects": [suspect.as_dict() for suspect in suspects]})
         return

@@ -11,7 +11,7 @@ from datetime import timedelta
 
 import typer
 
-from partwise.data.progress import Progress
+from partwise.support.progress import Progress
 
 #: Exit statuses; 2 is a mistake in the command itself and 130 an interruption.
 BAD_INPUT = 1

@@ -18,12 +18,12 @@ def demo(
 ) -> None:
     """Train on drawn figures, and picture the result on new ones."""
     tell("Drawing figures and training on them. The first run also compiles, which takes longer.")
-    from partwise.tasks.demo import run_demo
+    from partwise.tasks.demo.run import run_demo
 
     with progress_bars() as progress:
         made = run_demo(out, progress, overwrite)
     show(
-        f"Trained on {made.locator.summary.images} images. Mean error on "
+        f"Trained on {made.detector.summary.images} images. Mean error on "
         f"{len(made.evaluation.matches)} unseen ones: {made.evaluation['mean']:.1f} px.\n"
         f"Open {made.picture} to see them. Then try:"
     )

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from partwise.cli.console import exit_if_skipped, show, show_json
 from partwise.cli.shared import AsJson, Category, Images, Overwrite
-from partwise.data.errors import InputError
+from partwise.support.errors import InputError
 
 
 def inspect(
@@ -23,23 +23,23 @@ def inspect(
     """Describe a model or a set of labels."""
     from partwise.formats import read_labels
     from partwise.storage.model_file import SUFFIX, is_model_file, load_model
-    from partwise.tasks import describing
+    from partwise.tasks import describe
 
     skipped: tuple[str, ...] = ()
     if file.suffix.lower() == SUFFIX or is_model_file(file):
-        locator = load_model(file)
+        detector = load_model(file)
         if plot is not None:
-            from partwise.data.outputs import Guard
-            from partwise.tasks.plots import save_figure
-            from partwise.tasks.portrait import draw_model
+            from partwise.plots.model_plot import draw_model
+            from partwise.plots.saving import save_figure
+            from partwise.support.outputs import Guard
 
-            save_figure(draw_model(locator), plot, Guard(overwrite, [file]))
-        facts, text = describing.model_facts(locator), describing.describe_model(locator)
+            save_figure(draw_model(detector), plot, Guard(overwrite, [file]))
+        facts, text = describe.model_facts(detector), describe.describe_model(detector)
     elif plot is not None:
         raise InputError(f"--plot draws a model, and {file} is not one. Leave the option out.")
     else:
         labels = read_labels(file, images=images, category=category, partial=True)
-        facts, text = describing.labels_facts(labels), describing.describe_labels(labels)
+        facts, text = describe.labels_facts(labels), describe.describe_labels(labels)
         skipped = labels.skipped
     if as_json:
         show_json(facts)

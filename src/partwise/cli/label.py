@@ -4,16 +4,18 @@ import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from partwise.cli.console import show, tell
+from partwise.cli.options import with_options
 from partwise.cli.shared import Category, Images
-from partwise.data.errors import missing_extra
-from partwise.recipes.options import FeatureChoice, Missing, Options
+from partwise.support.errors import missing_extra
+from partwise.training.options import Options
 
 
+@with_options("features", "effort", "missing")
 def label(
     inputs: Annotated[
         list[Path],
@@ -37,24 +39,18 @@ def label(
     ] = None,
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 0,
     browser: Annotated[bool, Option(help="Open the page as well as printing its link.")] = True,
-    features: Annotated[FeatureChoice, Option(help="For the final model.")] = "auto",
-    effort: Annotated[
-        float, Option(metavar="X", min=0.01, max=100, help="Scales the final model's training.")
-    ] = 1.0,
-    missing: Annotated[
-        Missing, Option(help="What a point without a position is: hidden, or just not labelled.")
-    ] = "hidden",
     images: Images = None,
     category: Category = None,
+    **final_model: Any,
 ) -> None:
     """Label in the browser while a model learns to do it for you."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise missing_extra("label", "Labelling in the browser")
-    from partwise.tasks.describing import counted
+    from partwise.tasks.describe import counted
     from partwise.tasks.labelling import Session, parse_names
     from partwise.web.server import serve
 
-    options = Options(features=features, effort=effort, missing=missing)
+    options = Options(**final_model)
     with Session(inputs, out=out, images=images, category=category, options=options) as session:
         if points is not None:
             session.name_points(parse_names(points))

@@ -7,7 +7,7 @@ from typer import Option
 
 from partwise.cli.console import exit_if_skipped, progress_bars, show, tell
 from partwise.cli.shared import Category, Format, Images, Inputs, ModelFile, Overwrite, Scheduler
-from partwise.data.errors import InputError
+from partwise.support.errors import InputError
 
 
 def predict(
@@ -36,8 +36,8 @@ def predict(
     if not (instances.isdecimal() or instances.lower() == "all"):
         raise InputError(f"Cannot read --instances {instances!r}. Give a number, or 'all'.")
     from partwise import api
-    from partwise.formats.jobs import listing
-    from partwise.tasks.describing import counted
+    from partwise.formats.common.jobs import listing
+    from partwise.tasks.describe import counted
 
     loaded = api.load(model)
     try:

@@ -25,7 +25,6 @@ Overwrite = Annotated[
     bool,
     Option("--overwrite", help="Also replace outputs that were edited or came from elsewhere."),
 ]
-Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
 Format = Annotated[
     str | None,
     Option(metavar="NAME", help="The format to write, where the extension does not settle it."),

@@ -32,7 +32,7 @@ def suggest(
 ) -> None:
     """Choose the frames most worth labelling next."""
     from partwise import api
-    from partwise.tasks.describing import counted
+    from partwise.tasks.describe import counted
 
     loaded = api.load(model)
     with progress_bars() as progress:

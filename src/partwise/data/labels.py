@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from partwise.data.errors import InputError
-from partwise.data.limits import require_objects, require_points
 from partwise.data.skeleton import Skeleton
+from partwise.support.errors import InputError
+from partwise.support.limits import require_objects, require_points
 
 Item = TypeVar("Item")
 

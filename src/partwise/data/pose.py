@@ -52,16 +52,25 @@ class Pose:
         self, ax: "Axes | None" = None, image: np.ndarray | None = None, *, names: bool = True
     ) -> "Axes":
         """Draw the points and their 95% ellipses on a Matplotlib axis, over ``image`` if given."""
-        from partwise.data.drawing import draw_pose, image_axes
+        from partwise.support import drawing
 
-        ax = image_axes(ax, image)
-        draw_pose(ax, self, names)
+        ax = drawing.image_axes(ax, image)
+        drawing.draw_points(ax, self.xy, self.covariance, self.visible, self.skeleton.edges)
+        if names:
+            drawing.name_points(ax, self.skeleton.names, self.xy)
         return ax
 
     def _repr_html_(self) -> str:
-        from partwise.data.drawing import pose_html
+        from partwise.support.drawing import Figure, figure_with_table
 
-        return pose_html(self)
+        figure = Figure((3.2, 3.2))
+        self.plot(figure.subplots())
+        points = zip(self.skeleton.names, self.xy, self.confidence, self.visible, strict=True)
+        rows = [
+            (name, f"{x:.1f}", f"{y:.1f}", f"{confidence:.2f}", "" if seen else "hidden")
+            for name, (x, y), confidence, seen in points
+        ]
+        return figure_with_table(figure, [("", "x", "y", "confidence", ""), *rows])
 
 
 def object_size(xy: np.ndarray, image_size: tuple[int, int]) -> float:

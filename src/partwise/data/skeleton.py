@@ -3,11 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from partwise.data.errors import InputError
-from partwise.data.stored import stored
+from partwise.support.errors import InputError
 
 
-@stored("skeleton")
 @dataclass(frozen=True)
 class Skeleton:
     """Named points, in the order that every ``(points, ...)`` array follows.

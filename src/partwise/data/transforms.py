@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from partwise.data.compiled import brief_kernel
-from partwise.data.lazy import cached_property
+from partwise.support.compiled import brief_kernel
+from partwise.support.lazy import cached_property
 
 
 @dataclass(frozen=True, eq=False)

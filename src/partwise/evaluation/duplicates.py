@@ -12,9 +12,9 @@ import numpy as np
 
 from partwise.data.labels import LabelledImage, Labels
 from partwise.data.transforms import View
-from partwise.data.workers import threads
-from partwise.features.picture import Picture
 from partwise.media.images import read_images
+from partwise.media.pyramid import ImagePyramid
+from partwise.support.threads import threads
 
 _PREVIEW = 128
 _COARSE = 16
@@ -26,7 +26,7 @@ _LEVELS = 8
 _TRIES = 2
 
 
-def preview(picture: Picture) -> np.ndarray:
+def preview(picture: ImagePyramid) -> np.ndarray:
     """The picture as a small grey square, whatever its own size and shape."""
     side = 2 * _PREVIEW
     centre = (np.array(picture.size) - 1) / 2

@@ -9,12 +9,12 @@ import numpy as np
 from partwise.data.labels import LabelledImage, Labels
 from partwise.data.transforms import View
 from partwise.evaluation.duplicates import duplicate_pairs
-from partwise.features.picture import Picture
+from partwise.media.pyramid import ImagePyramid
 
 _THUMBNAIL = 32
 
 
-def thumbnail(picture: Picture) -> np.ndarray:
+def thumbnail(picture: ImagePyramid) -> np.ndarray:
     """A small grey square, enough to show where a video was cut."""
     side = 4 * _THUMBNAIL
     centre = (np.array(picture.size) - 1) / 2
@@ -73,8 +73,3 @@ def held_out_folds(
         if len(rest) >= max(len(fold), 2) and rest.any(axis=0).all():
             usable.append(fold)
     return usable
-
-
-def hold_out(labels: Labels, numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The first of `held_out_folds`, or no images."""
-    return next(iter(held_out_folds(labels, numbers, rng)), np.zeros(0, int))

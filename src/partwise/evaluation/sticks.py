@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from partwise.data.compiled import kernel
+from partwise.support.compiled import kernel
 
 #: A part is right if its rectangle's intersection over union with the true one exceeds this.
 LEAST_OVERLAP = 0.25

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from partwise.data.compiled import kernel
 from partwise.inference.semiring import f32, log32
+from partwise.support.compiled import kernel
 
 #: In grey levels. A bar is often no lighter or darker than both its flanks, and log 0 is no use.
 FAINT = 4.0

@@ -14,11 +14,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from partwise.data.errors import InputError, missing_extra
-from partwise.data.stored import stored
 from partwise.features.batching import Batcher
 from partwise.features.gradients import STRIDE, Gradients
 from partwise.features.levels import Level
+from partwise.support.errors import InputError, missing_extra
 
 BACKBONE = "facebook/dinov2-small"
 REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
@@ -39,7 +38,6 @@ def is_installed() -> bool:
     return all(find_spec(name) for name in ("torch", "transformers"))
 
 
-@stored("dino")
 @dataclass(frozen=True)
 class Dino:
     """The levels of ``gradients``, then one token for every ``cell`` pixels.

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from partwise.data.stored import stored
 from partwise.features.levels import Level
 
 PLANES = 4
@@ -20,7 +19,6 @@ _STRONG, _WEAK = 70, 0.4
 _NOISE = 24.0
 
 
-@stored("edge-patches")
 @dataclass(frozen=True)
 class EdgePatches:
     """Dilated edges in 4 orientation planes, soft-binned 11 x 11 over 50 x 50 pixels: 484 values.

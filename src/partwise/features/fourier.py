@@ -6,13 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from partwise.data.stored import stored
 from partwise.features.hog import BINS, BLOCKS, CHANNELS
 
 _CELLS_AT_ONCE = 4096
 
 
-@stored("fourier")
 @dataclass(frozen=True, eq=False)
 class Fourier:
     """Maps each cell so that dot products approximate ``exp(-|a - b|^2 / (2 width^2))``.

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from partwise.data.compiled import kernel
-from partwise.data.stored import stored
 from partwise.features.levels import Level
+from partwise.support.compiled import kernel
 
 f32 = np.float32
 STRIDE = 4
@@ -17,7 +16,6 @@ _COS = np.cos(np.arange(ORIENTATIONS // 2) * 2 * np.pi / ORIENTATIONS).astype(f3
 _SIN = np.sin(np.arange(ORIENTATIONS // 2) * 2 * np.pi / ORIENTATIONS).astype(f32)
 
 
-@stored("gradients")
 @dataclass(frozen=True)
 class Gradients:
     """Cells of 4 pixels, then twice as wide for each further entry of ``taps``.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from partwise.data.compiled import kernel
+from partwise.support.compiled import kernel
 
 f32 = np.float32
 BINS = 9
@@ -26,7 +26,7 @@ _NOISE = 0.5
 _POOL = 2
 
 
-class Sheet(NamedTuple):
+class Lattice(NamedTuple):
     """A lattice whose cell ``[row, column]`` is centred on ``origin + (column + row j) * step``.
 
     Positions are complex view pixels. ``step`` is one cell long and points ``turn`` bins round from
@@ -46,7 +46,7 @@ class Sheet(NamedTuple):
 
 
 def describe_cells(
-    pixels: np.ndarray, mask: np.ndarray, phase: float, sheets: Sequence[Sheet]
+    pixels: np.ndarray, mask: np.ndarray, phase: float, lattices: Sequence[Lattice]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every cell's ``CHANNELS`` int8 values, and the share of it that a boolean mask covers.
 
@@ -56,18 +56,18 @@ def describe_cells(
     dx, dy = _strongest_gradients(pixels.reshape(*pixels.shape[:2], -1))
     magnitude, angle = cv2.cartToPolar(dx, dy)
     votes = _vote(magnitude, angle, mask, f32(phase % np.pi))
-    count = sheets[-1].cells.stop
+    count = lattices[-1].cells.stop
     values, covered = np.zeros((count, CHANNELS), np.int8), np.zeros(count, np.float32)
     pooled: dict[int, np.ndarray] = {}
-    for sheet in sheets:
-        reach = round(abs(sheet.step) / _POOL)
+    for lattice in lattices:
+        reach = round(abs(lattice.step) / _POOL)
         if reach not in pooled:
             tent = (1 - np.abs(np.arange(1 - reach, reach, dtype=f32)) / reach) / reach
             pooled[reach] = cv2.sepFilter2D(votes, -1, tent, tent, borderType=cv2.BORDER_CONSTANT)
-        origin = (sheet.origin - (1 + 1j) * (_POOL - 1) / 2) / _POOL
-        sums = _sample(pooled[reach], origin, sheet.step / _POOL, sheet.rows, sheet.columns)
-        covered[sheet.cells] = sums[:, :, BINS].ravel()
-        _normalise(sums, sheet.turn, values[sheet.cells])
+        origin = (lattice.origin - (1 + 1j) * (_POOL - 1) / 2) / _POOL
+        sums = _sample(pooled[reach], origin, lattice.step / _POOL, lattice.rows, lattice.columns)
+        covered[lattice.cells] = sums[:, :, BINS].ravel()
+        _normalise(sums, lattice.turn, values[lattice.cells])
     return values, covered
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from partwise.data.compiled import kernel
+from partwise.support.compiled import kernel
 
 
 class Level(NamedTuple):

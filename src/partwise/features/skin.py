@@ -5,15 +5,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from partwise.data.stored import stored
-
 
 def chromaticity(rgb: np.ndarray) -> np.ndarray:
     """``(..., 3)`` colours divided by their sum; black counts as grey."""
     return (rgb + 1e-3) / (rgb + 1e-3).sum(axis=-1, keepdims=True)
 
 
-@stored("skin")
 @dataclass(frozen=True, eq=False)
 class Skin:
     """A pixel is skin where ``weights @ chromaticity`` is positive.

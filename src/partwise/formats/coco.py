@@ -11,12 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from partwise.data.errors import InputError
-from partwise.data.files import scratch_file
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
-from partwise.data.limits import require_points
 from partwise.data.skeleton import Skeleton
-from partwise.formats.arrays import (
+from partwise.formats.common.arrays import (
     box_of,
     flags_of,
     make_box,
@@ -28,8 +25,11 @@ from partwise.formats.arrays import (
     numbered,
     plain,
 )
-from partwise.formats.documents import read_json, text_of
-from partwise.formats.jobs import Output, Request
+from partwise.formats.common.documents import read_json, text_of
+from partwise.formats.common.jobs import Output, Request
+from partwise.support.errors import InputError
+from partwise.support.files import scratch_file
+from partwise.support.limits import require_points
 
 Entry = dict[str, Any]
 

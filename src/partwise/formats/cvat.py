@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.formats.arrays import make_frame, make_size
-from partwise.formats.documents import xml_elements
-from partwise.formats.jobs import Request
-from partwise.formats.named import (
+from partwise.formats.common.arrays import make_frame, make_size
+from partwise.formats.common.documents import xml_elements
+from partwise.formats.common.jobs import Request
+from partwise.formats.common.named_points import (
     Outline,
     Point,
     Record,
@@ -21,6 +20,7 @@ from partwise.formats.named import (
     shapes_of,
 )
 from partwise.media.folders import is_video
+from partwise.support.errors import InputError
 
 
 def read(request: Request) -> Labels:

@@ -13,22 +13,28 @@ from pathlib import Path
 
 import numpy as np
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.data.limits import require_points
-from partwise.formats.arrays import (
+from partwise.formats.common.arrays import (
     leave_out_placeholders,
     make_frame,
     make_instances,
     make_skeleton,
     named_edges,
 )
+from partwise.formats.common.documents import read_yaml, text_of
+from partwise.formats.common.image_search import split_suffix
+from partwise.formats.common.jobs import Request
+from partwise.formats.common.spreadsheets import (
+    Row,
+    Sheet,
+    read_cell,
+    read_sheet,
+    without_thousands_marks,
+)
 from partwise.formats.deeplabcut_writer import HDF_SUFFIXES, SCORER, write
-from partwise.formats.documents import read_yaml, text_of
-from partwise.formats.finder import split_suffix
-from partwise.formats.jobs import Request
-from partwise.formats.sheets import Row, Sheet, read_cell, read_sheet, without_thousands_marks
 from partwise.media.folders import walk_files
+from partwise.support.errors import InputError
+from partwise.support.limits import require_points
 
 __all__ = ["is_header", "project_files", "read", "write"]
 

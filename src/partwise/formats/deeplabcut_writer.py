@@ -8,11 +8,11 @@ from typing import IO
 
 import numpy as np
 
-from partwise.data.files import atomic_path, scratch_file
 from partwise.data.labels import Instance
-from partwise.formats.arrays import plain
-from partwise.formats.jobs import Output
-from partwise.formats.sheets import number_cells, text_cell
+from partwise.formats.common.arrays import plain
+from partwise.formats.common.jobs import Output
+from partwise.formats.common.spreadsheets import number_cells, text_cell
+from partwise.support.files import atomic_path, scratch_file
 
 HDF_SUFFIXES = (".h5", ".hdf5")
 SCORER = "partwise"

@@ -8,13 +8,13 @@ import re
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape, quoteattr
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
-from partwise.formats.arrays import box_of, make_box, make_size, plain
-from partwise.formats.documents import xml_elements
-from partwise.formats.jobs import Output, Request
-from partwise.formats.named import Point, Record, Shape, assemble
+from partwise.formats.common.arrays import box_of, make_box, make_size, plain
+from partwise.formats.common.documents import xml_elements
+from partwise.formats.common.jobs import Output, Request
+from partwise.formats.common.named_points import Point, Record, Shape, assemble
+from partwise.support.errors import InputError
 
 _SIDES = ("left", "top", "width", "height")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

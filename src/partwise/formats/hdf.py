@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from partwise.data.errors import InputError, missing_extra
-from partwise.data.limits import require_total
+from partwise.support.errors import InputError, missing_extra
+from partwise.support.limits import require_total
 
 Labelled = tuple[list[tuple[str, ...]], list[tuple[str, ...]], np.ndarray]
 

@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.formats.finder import Finder, split_suffix
-from partwise.formats.jobs import Request
-from partwise.formats.named import Point, Record, Shape, assemble
-from partwise.formats.sheets import Row, read_sheet
+from partwise.formats.common.image_search import Finder, split_suffix
+from partwise.formats.common.jobs import Request
+from partwise.formats.common.named_points import Point, Record, Shape, assemble
+from partwise.formats.common.spreadsheets import Row, read_sheet
 from partwise.media.folders import find_media, is_image, is_tiff, is_video, may_have_frames
+from partwise.support.errors import InputError
 
 #: An image's name, or "" if the table gives none; and the 1-based slice, or 0.
 Place = tuple[str, int]

@@ -4,13 +4,13 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.formats.arrays import make_size
-from partwise.formats.documents import read_json, text_of
-from partwise.formats.finder import split_suffix
-from partwise.formats.jobs import Request
-from partwise.formats.named import Record, assemble, polygon, rectangle, shapes_of
+from partwise.formats.common.arrays import make_size
+from partwise.formats.common.documents import read_json, text_of
+from partwise.formats.common.image_search import split_suffix
+from partwise.formats.common.jobs import Request
+from partwise.formats.common.named_points import Record, assemble, polygon, rectangle, shapes_of
+from partwise.support.errors import InputError
 
 Entry = dict[str, Any]
 

@@ -6,10 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.formats.arrays import make_size
-from partwise.formats.documents import read_json, text_of
-from partwise.formats.jobs import Request
-from partwise.formats.named import Outline, Record, assemble, polygon, rectangle, shapes_of
+from partwise.formats.common.arrays import make_size
+from partwise.formats.common.documents import read_json, text_of
+from partwise.formats.common.jobs import Request
+from partwise.formats.common.named_points import (
+    Outline,
+    Record,
+    assemble,
+    polygon,
+    rectangle,
+    shapes_of,
+)
 
 _HIDDEN = ("occluded", "hidden")
 

@@ -7,14 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.formats.arrays import leave_out_placeholders, make_instances, make_skeleton, numbered
-from partwise.formats.documents import read_text
-from partwise.formats.finder import split_suffix
-from partwise.formats.jobs import Output, Request
-from partwise.formats.placing import copied, unique_stems
-from partwise.formats.sheets import parse_numbers
+from partwise.formats.common.arrays import (
+    leave_out_placeholders,
+    make_instances,
+    make_skeleton,
+    numbered,
+)
+from partwise.formats.common.documents import read_text
+from partwise.formats.common.image_files import copied, unique_stems
+from partwise.formats.common.image_search import split_suffix
+from partwise.formats.common.jobs import Output, Request
+from partwise.formats.common.spreadsheets import parse_numbers
+from partwise.support.errors import InputError
 
 _COUNT = re.compile(r"n_points\s*:\s*([0-9]+)", re.IGNORECASE)
 

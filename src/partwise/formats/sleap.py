@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from partwise.data.errors import InputError, missing_extra
-from partwise.data.files import atomic_path
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
-from partwise.data.limits import require_points, require_total
-from partwise.formats.arrays import make_instances, make_number, make_size, make_skeleton
-from partwise.formats.jobs import Output, Request
+from partwise.formats.common.arrays import make_instances, make_number, make_size, make_skeleton
+from partwise.formats.common.jobs import Output, Request
 from partwise.media.folders import is_image, is_tiff
 from partwise.media.pixels import standard_pixels
+from partwise.support.errors import InputError, missing_extra
+from partwise.support.files import atomic_path
+from partwise.support.limits import require_points, require_total
 
 #: SLEAP leaves a point that is switched off wherever it lay. Only ours mean their positions.
 _HIDDEN_IN_PLACE = "hidden_points_are_located"

@@ -8,10 +8,8 @@ from itertools import repeat
 
 import numpy as np
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.data.limits import require_points
-from partwise.formats.arrays import (
+from partwise.formats.common.arrays import (
     leave_out_placeholders,
     make_instances,
     make_number,
@@ -19,10 +17,12 @@ from partwise.formats.arrays import (
     make_skeleton,
     one_spelling,
 )
-from partwise.formats.jobs import Request
-from partwise.formats.sheets import Row, Sheet, read_sheet
+from partwise.formats.common.jobs import Request
+from partwise.formats.common.spreadsheets import Row, Sheet, read_sheet
 from partwise.formats.table_writer import write
 from partwise.media.folders import is_image, may_have_frames
+from partwise.support.errors import InputError
+from partwise.support.limits import require_points
 
 __all__ = ["is_header", "read", "write"]
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from partwise.data.labels import Instance, LabelledImage
 from partwise.data.skeleton import Skeleton
-from partwise.formats.arrays import plain
-from partwise.formats.jobs import Output
-from partwise.formats.sheets import number_cells, text_cell
+from partwise.formats.common.arrays import plain
+from partwise.formats.common.jobs import Output
+from partwise.formats.common.spreadsheets import number_cells, text_cell
 
 
 def write(output: Output) -> None:

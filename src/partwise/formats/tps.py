@@ -13,19 +13,19 @@ from pathlib import Path
 
 import numpy as np
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.data.limits import require_points
-from partwise.formats.arrays import (
+from partwise.formats.common.arrays import (
     leave_out_placeholders,
     make_instances,
     make_number,
     make_skeleton,
     numbered,
 )
-from partwise.formats.documents import read_text
-from partwise.formats.jobs import Output, Request
-from partwise.formats.sheets import parse_numbers
+from partwise.formats.common.documents import read_text
+from partwise.formats.common.jobs import Output, Request
+from partwise.formats.common.spreadsheets import parse_numbers
+from partwise.support.errors import InputError
+from partwise.support.limits import require_points
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
-from partwise.data.limits import MAX_CONFIG_BYTES, require_points
-from partwise.formats.arrays import (
+from partwise.formats.common.arrays import (
     box_of,
     flags_of,
     make_box,
@@ -26,12 +24,14 @@ from partwise.formats.arrays import (
     make_skeleton,
     numbered,
 )
-from partwise.formats.documents import read_text, read_yaml, text_of
-from partwise.formats.finder import split_suffix
-from partwise.formats.jobs import Output, Request
-from partwise.formats.placing import copied, other_labels, unique_stems
-from partwise.formats.sheets import parse_numbers
+from partwise.formats.common.documents import read_text, read_yaml, text_of
+from partwise.formats.common.image_files import copied, other_labels, unique_stems
+from partwise.formats.common.image_search import split_suffix
+from partwise.formats.common.jobs import Output, Request
+from partwise.formats.common.spreadsheets import parse_numbers
 from partwise.media.folders import walk_files
+from partwise.support.errors import InputError
+from partwise.support.limits import MAX_CONFIG_BYTES, require_points
 
 Config = dict[Any, Any]
 

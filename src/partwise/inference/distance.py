@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from partwise.data.compiled import kernel
 from partwise.inference.semiring import FORBIDDEN, log_product
 from partwise.inference.separable import SeparableLink
+from partwise.support.compiled import kernel
 
 
 @dataclass(frozen=True)

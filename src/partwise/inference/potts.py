@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from partwise.data.compiled import kernel
 from partwise.inference.semiring import FORBIDDEN, largest
+from partwise.support.compiled import kernel
 
 #: Sweeping a cell costs about this much less than looking one up.
 _SWEEP_GAIN = 6

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from partwise.data.compiled import brief_kernel, kernel
+from partwise.support.compiled import brief_kernel, kernel
 
 f32 = np.float32
 FORBIDDEN = f32(-np.inf)

@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from partwise.data.compiled import brief_kernel, kernel
 from partwise.inference.semiring import (
     FORBIDDEN,
     NEGLIGIBLE,
@@ -19,6 +18,7 @@ from partwise.inference.semiring import (
     log_product,
     log_product_shares,
 )
+from partwise.support.compiled import brief_kernel, kernel
 
 #: When a link's scores span no more than this, the best child state outweighs whatever float32
 #: loses, for every parent state, so log-sums are exact as plain matrix products.

@@ -8,12 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from partwise.data.lazy import cached_property
-from partwise.data.stored import stored
 from partwise.inference.semiring import best_state, normalise, plus, without
+from partwise.support.lazy import cached_property
 
 
-@stored("tree")
 @dataclass(frozen=True)
 class Tree:
     """Each part's parent, or -1 for a root. Several roots make independent trees."""

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.data.compiled import kernel
 from partwise.inference.semiring import (
     FORBIDDEN,
     exp32,
@@ -19,6 +18,7 @@ from partwise.inference.semiring import (
     log_product,
     log_product_shares,
 )
+from partwise.support.compiled import kernel
 
 #: Cells summed at once: enough to vectorise, few enough to skip where they hold no probability.
 _BLOCK = 256

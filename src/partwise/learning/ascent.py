@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from partwise.data.progress import Progress, silent
-from partwise.data.workers import Mapper
 from partwise.learning.conditional import penalised_loss
 from partwise.learning.examples import Example
 from partwise.learning.generative import Coordinates
-from partwise.model.heading import Heading
-from partwise.model.joints import Joint
+from partwise.model.pairwise.joints import Joint
+from partwise.model.pairwise.springs import Springs
 from partwise.model.parts import PartModel
-from partwise.model.springs import Springs
+from partwise.model.priors import Heading
+from partwise.support.progress import Progress, silent
+from partwise.support.threads import Mapper
 
 #: Keeps a precision invertible, in float32, when a step takes C through zero.
 _LOOSEST = 1e-5

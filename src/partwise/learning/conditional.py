@@ -5,72 +5,72 @@ from functools import partial
 
 import numpy as np
 
-from partwise.data.progress import Progress, silent
-from partwise.data.workers import Mapper
 from partwise.inference.semiring import FORBIDDEN
 from partwise.inference.tree import Beliefs, Tree
 from partwise.learning.examples import Example
 from partwise.learning.generative import Coordinates
 from partwise.model.parts import PartModel
+from partwise.support.progress import Progress, silent
+from partwise.support.threads import Mapper
 
 
 def example_loss(model: PartModel, example: Example) -> tuple[float, np.ndarray]:
     """Minus the log-likelihood of the marks, and its gradient: expected less observed features."""
-    scene, marks = example.scene, example.marks
-    unaries = model.unaries(scene)
+    encoded, targets = example.encoded, example.targets
+    unaries = model.unaries(encoded)
     loss = -sum(
-        float(unary.ravel()[mark.states] @ mark.shares)
-        for unary, mark in zip(unaries, marks, strict=True)
-        if mark is not None
+        float(unary.ravel()[target.states] @ target.shares)
+        for unary, target in zip(unaries, targets, strict=True)
+        if target is not None
     )
     for part, states in example.excluded.items():
         unaries[part].ravel()[states] = FORBIDDEN
-    beliefs = model.beliefs(scene, unaries, soft=True)
+    beliefs = model.beliefs(encoded, unaries, soft=True)
     loss += beliefs.total
     marginals, pairs = beliefs.expectations()
 
     if example.pair_features is None:
-        example.pair_features = model.pair_features(scene, marks)
+        example.pair_features = model.pair_features(encoded, targets)
     for child, features in example.pair_features.items():
         loss -= float(model.weights[model.pair_terms[child][1]] @ features)
         pairs[child] -= features
-    for marginal, mark in zip(marginals, marks, strict=True):
-        if mark is not None:
-            marginal.ravel()[mark.states] -= mark.shares
+    for marginal, target in zip(marginals, targets, strict=True):
+        if target is not None:
+            marginal.ravel()[target.states] -= target.shares
 
-    if any(mark is None for mark in marks):
+    if any(target is None for target in targets):
         parts, completions = _complete(model, example, unaries)
         loss -= completions.total
         inferred, inferred_pairs = completions.expectations()
         for part, marginal in zip(parts, inferred, strict=True):
-            if marks[part] is None:
+            if targets[part] is None:
                 marginals[part] -= marginal
         for child, features in inferred_pairs.items():
             pairs[parts[child]] -= features
-    return loss, model.expected(scene, marginals, pairs)
+    return loss, model.expected(encoded, marginals, pairs)
 
 
 def _complete(
     model: PartModel, example: Example, unaries: Sequence[np.ndarray]
 ) -> tuple[list[int], Beliefs]:
     """Sum over the unmarked parts' states, with their marked neighbours held at the marks."""
-    marks = example.marks
-    parent_of = {c: p for p, c in model.tree.edges if marks[p] is None or marks[c] is None}
-    unmarked = [part for part, mark in enumerate(marks) if mark is None]
+    targets = example.targets
+    parent_of = {c: p for p, c in model.tree.edges if targets[p] is None or targets[c] is None}
+    unmarked = [part for part, target in enumerate(targets) if target is None]
     parts = sorted({*unmarked, *parent_of, *parent_of.values()})
     held = []
     for part in parts:
-        mark, hidden = marks[part], example.scene.states[part].hidden
-        if mark is not None:
+        target, hidden = targets[part], example.encoded.states[part].hidden
+        if target is not None:
             unary = np.full_like(unaries[part], FORBIDDEN)
-            unary.ravel()[mark.states] = np.log(mark.shares + 1e-30)
+            unary.ravel()[target.states] = np.log(target.shares + 1e-30)
         elif part in example.hidden and hidden.any():
             unary = np.where(hidden, unaries[part], FORBIDDEN)
         else:
             unary = unaries[part]
         held.append(unary)
     tree = Tree(tuple(parts.index(parent_of[p]) if p in parent_of else -1 for p in parts))
-    links = model.links(example.scene)
+    links = model.links(example.encoded)
     return parts, Beliefs(tree, held, [links[part] for part in parts], soft=True)
 
 

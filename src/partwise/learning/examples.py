@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from partwise.model.states import Mark
-from partwise.model.terms import Scene
+from partwise.model.states import Target
+from partwise.model.terms import EncodedView
 
 
 @dataclass(eq=False)
@@ -26,8 +26,8 @@ class Example:
         out, it accepts those nearby.
     """
 
-    scene: Scene
-    marks: Sequence[Mark | None]
+    encoded: EncodedView
+    targets: Sequence[Target | None]
     hidden: frozenset[int] = frozenset()
     excluded: dict[int, np.ndarray] = field(default_factory=dict)
     right: dict[int, np.ndarray] = field(default_factory=dict)
@@ -36,18 +36,22 @@ class Example:
 
 
 def others_states(
-    scene: Scene, marks: Sequence[Mark | None], own: np.ndarray, others: np.ndarray, reach: float
+    encoded: EncodedView,
+    targets: Sequence[Target | None],
+    own: np.ndarray,
+    others: np.ndarray,
+    reach: float,
 ) -> dict[int, np.ndarray]:
     """`Example.excluded`: the states within ``reach`` of other objects and far nearer to them.
 
     ``own`` is ``(parts, 2)`` and ``others`` is ``(objects, parts, 2)`` view pixels; NaN if unknown.
     """
     excluded = {}
-    for part, (states, mark) in enumerate(zip(scene.states, marks, strict=True)):
+    for part, (states, target) in enumerate(zip(encoded.states, targets, strict=True)):
         theirs = [xy for xy in others[:, part] if np.isfinite(xy).all()]
         if theirs:
             nearest = np.min([states.squared_gaps(xy) for xy in theirs], axis=0)
             barred = nearest < np.fmin(reach**2, states.squared_gaps(own[part]) / 4)
             flat = np.flatnonzero(np.broadcast_to(barred, states.shape))
-            excluded[part] = flat if mark is None else flat[~np.isin(flat, mark.states)]
+            excluded[part] = flat if target is None else flat[~np.isin(flat, target.states)]
     return excluded

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from partwise.data.workers import Mapper
 from partwise.learning.examples import Example
 from partwise.model.parts import PartModel
 from partwise.model.terms import Estimate
+from partwise.support.threads import Mapper
 
 _BACKGROUND_SCENES = 60
 
@@ -65,15 +65,15 @@ def estimate(
 ) -> Coordinates:
     """Fit every term to the marked parts; `Coordinates.generative` holds the weights."""
     observed = np.zeros(model.size)
-    for features in mapper(partial(_marked_features, model), examples):
+    for features in mapper(partial(_target_features, model), examples):
         observed += features / len(examples)
     step = len(examples) // _BACKGROUND_SCENES + 1
-    scenes = [example.scene for example in examples[::step]]
+    encoded_views = [example.encoded for example in examples[::step]]
     return Coordinates(
-        [(term.estimate(observed[at], scenes, rng), at) for term, at in model.unary_terms]
+        [(term.estimate(observed[at], encoded_views, rng), at) for term, at in model.unary_terms]
         + [(pair.estimate(observed[at]), at) for pair, at in model.pair_terms.values()]
     )
 
 
-def _marked_features(model: PartModel, example: Example) -> np.ndarray:
-    return model.marked_features(example.scene, example.marks)
+def _target_features(model: PartModel, example: Example) -> np.ndarray:
+    return model.target_features(example.encoded, example.targets)

@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from partwise.data.progress import Progress, silent
-from partwise.data.workers import Mapper
 from partwise.learning.conditional import average, example_loss
 from partwise.learning.examples import Example
 from partwise.learning.generative import Coordinates
 from partwise.model.parts import PartModel
+from partwise.support.progress import Progress, silent
+from partwise.support.threads import Mapper
 
 #: Makes the example with a given number, always the same one.
 Supply = Callable[[int], Example]

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from partwise.data.errors import InputError
 from partwise.inference.tree import Tree
+from partwise.support.errors import InputError
 
 #: Charged on every edge of a part that is never labelled, which makes rare parts leaves.
 _ABSENCE_COST = 12.0

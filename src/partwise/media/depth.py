@@ -27,7 +27,7 @@ _TELLING_VALUES = 8
 _FEWEST_LEVELS = 32
 
 
-class Window(NamedTuple):
+class DepthRange(NamedTuple):
     """The values from ``black`` to ``white`` are spread evenly over the 256 grey levels."""
 
     black: float
@@ -43,7 +43,7 @@ class Window(NamedTuple):
         return levels.clip(0, 255, out=levels).astype(np.uint8)
 
 
-def choose_window(pictures: Iterable[np.ndarray]) -> Window:
+def choose_window(pictures: Iterable[np.ndarray]) -> DepthRange:
     """One window for all the pictures, each (H, W) or (H, W, channels)."""
     samples, ranges, floating = [], [], False
     for picture in pictures:
@@ -68,9 +68,9 @@ def choose_window(pictures: Iterable[np.ndarray]) -> Window:
     if signed and high > low:
         black, white = black + signed * (low - black), white + signed * (high - white)
     elif whole and most / count < 256 * step and least >= 0:
-        return Window(black, black + 256 * step * count)
+        return DepthRange(black, black + 256 * step * count)
     narrowest = 256.0 if whole and count == 1 else 0.0
-    return _stretched(Window(black, white), least, high, narrowest)
+    return _stretched(DepthRange(black, white), least, high, narrowest)
 
 
 def _despeckled(picture: np.ndarray) -> np.ndarray:
@@ -116,7 +116,7 @@ def _widening(counts: np.ndarray) -> int:
     return next((step for step in _WIDENINGS if not (np.rint(counts) % step).any()), 1)
 
 
-def _stretched(window: Window, low: float, high: float, narrowest: float) -> Window:
+def _stretched(window: DepthRange, low: float, high: float, narrowest: float) -> DepthRange:
     """Narrowed if ``low`` to ``high`` fills little of it, and then moved to put them mid-grey."""
     width, wanted = window.white - window.black, (high - low) * 256 / _FEWEST_LEVELS
     if not 0 < wanted < width:
@@ -124,4 +124,4 @@ def _stretched(window: Window, low: float, high: float, narrowest: float) -> Win
     middle, share = (low + high) / 2, wanted / width
     level = share * (middle - window.black) / width + (1 - share) / 2
     wanted = max(wanted * max(share, 1 / 3), narrowest)
-    return Window(middle - level * wanted, middle + (1 - level) * wanted)
+    return DepthRange(middle - level * wanted, middle + (1 - level) * wanted)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from partwise.data.errors import InputError
-from partwise.media.depth import Window
+from partwise.media.depth import DepthRange
 from partwise.media.pixels import GREY_WEIGHTS, standard_pixels, turn
+from partwise.support.errors import InputError
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -46,7 +46,7 @@ class Frame:
         decoded: VideoFrame | None,
         colour: bool,
         orientation: tuple[bool, bool, bool],
-        window: Window | None,
+        window: DepthRange | None,
     ) -> None:
         self.index, self.time = index, time
         self._video, self._decoded = video, decoded
@@ -69,7 +69,7 @@ class Frame:
         return self._pixels
 
 
-def _stored_pixels(frame: VideoFrame, colour: bool, window: Window | None) -> np.ndarray:
+def _stored_pixels(frame: VideoFrame, colour: bool, window: DepthRange | None) -> np.ndarray:
     layout = frame.format.name
     if layout.startswith(DEEP_LAYOUTS):
         return standard_pixels(frame.to_ndarray(), colour, "The frame", window)

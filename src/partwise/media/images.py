@@ -14,20 +14,20 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from PIL import Image
 
-from partwise.data.errors import InputError
-from partwise.data.files import atomic_path
 from partwise.data.labels import ImageSource, Labels
-from partwise.media import misplaced
+from partwise.media import label_checks
 from partwise.media.folders import is_image, is_tiff, is_video
 from partwise.media.pixels import standard_pixels
 from partwise.media.stills import StillFile, pillow_array, reporting
 from partwise.media.video import Video
+from partwise.support.errors import InputError
+from partwise.support.files import atomic_path
 
 if TYPE_CHECKING:
     from partwise.media.tiffs import TiffFrames
 
 __all__ = [
-    "Picture",
+    "ImageLike",
     "exif_orientation",
     "frame_times",
     "image_size",
@@ -41,14 +41,14 @@ __all__ = [
     "write_image",
 ]
 
-Picture: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray | Image.Image
+ImageLike: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray | Image.Image
 
 _JPEG_QUALITY = 95
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _IF_TURNED = "Turn it back or remove its rotation tag, or label it again."
 
 
-def read_image(source: Picture, *, colour: bool | None = None) -> np.ndarray:
+def read_image(source: ImageLike, *, colour: bool | None = None) -> np.ndarray:
     """The pixels of a file, a frame of a stack or video, embedded bytes, an array or a PIL image.
 
     Parameters
@@ -66,7 +66,9 @@ def read_image(source: Picture, *, colour: bool | None = None) -> np.ndarray:
     return pixels
 
 
-def read_images(sources: Iterable[Picture], *, colour: bool | None = None) -> Iterator[np.ndarray]:
+def read_images(
+    sources: Iterable[ImageLike], *, colour: bool | None = None
+) -> Iterator[np.ndarray]:
     """``read_image`` of each source, lazily and in order.
 
     Neighbouring sources in one video or stack share one open file.
@@ -84,7 +86,7 @@ def read_images(sources: Iterable[Picture], *, colour: bool | None = None) -> It
                 yield from (stack.pixels(frame, colour) for frame in indices)
 
 
-def image_size(source: Picture) -> tuple[int, int]:
+def image_size(source: ImageLike) -> tuple[int, int]:
     """``(width, height)`` as displayed. An image file's pixels are not decoded."""
     source = _as_source(source)
     if isinstance(source, np.ndarray):
@@ -111,15 +113,15 @@ def require_labelled_sizes(labels: Labels) -> None:
         in_video = source.data is None and is_video(source.path or "")
         size = video_size(source.path) if in_video else image_size(source)
         if image.size is not None and tuple(image.size) != size:
-            remedy = _IF_TURNED if tuple(image.size) == size[::-1] else misplaced.IF_RESIZED
+            remedy = _IF_TURNED if tuple(image.size) == size[::-1] else label_checks.IF_RESIZED
             raise InputError(
                 f"{source.path or source} is {size[0]} by {size[1]} pixels but was {image.size[0]} "
                 f"by {image.size[1]} in {labels.origin}, so its points would be misplaced. {remedy}"
             )
         sized.append((image, size))
     if sized:
-        misplaced.require_pixel_units(labels, sized, partial(read_image, colour=False))
-        misplaced.require_inside(labels, sized)
+        label_checks.require_pixel_units(labels, sized, partial(read_image, colour=False))
+        label_checks.require_inside(labels, sized)
 
 
 def page_count(path: str | os.PathLike[str]) -> int:
@@ -160,7 +162,7 @@ def write_image(path: str | os.PathLike[str], array: np.ndarray) -> None:
         image.save(temporary, quality=_JPEG_QUALITY, compress_level=3)
 
 
-def _as_source(source: Picture) -> ImageSource | np.ndarray:
+def _as_source(source: ImageLike) -> ImageSource | np.ndarray:
     if isinstance(source, ImageSource | np.ndarray):
         return source
     if isinstance(source, str | os.PathLike):

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from partwise.data.errors import InputError
-from partwise.data.limits import require_pixels
-from partwise.media.depth import Window, choose_window
+from partwise.media.depth import DepthRange, choose_window
+from partwise.support.errors import InputError
+from partwise.support.limits import require_pixels
 
 #: The shares of red, green and blue in grey (ITU-R BT.601).
 GREY_WEIGHTS = (0.299, 0.587, 0.114)
 
 
 def standard_pixels(
-    array: np.ndarray, colour: bool | None, name: object, window: Window | None = None
+    array: np.ndarray, colour: bool | None, name: object, window: DepthRange | None = None
 ) -> np.ndarray:
     """C-contiguous uint8, (H, W) or (H, W, 3). ``colour=None`` gives grey if the channels agree.
 
@@ -66,7 +66,7 @@ def _has_colour(rgb: np.ndarray) -> bool:
     )
 
 
-def _eight_bit(values: np.ndarray, window: Window | None) -> np.ndarray:
+def _eight_bit(values: np.ndarray, window: DepthRange | None) -> np.ndarray:
     if values.dtype == np.uint8:
         return values
     if values.dtype == bool:
@@ -78,5 +78,5 @@ def _over_white(pixels: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     """What a viewer shows. An alpha channel of one value is only padding."""
     if (alpha == alpha.flat[0]).all():
         return pixels
-    opacity = _eight_bit(alpha, Window(0, float(np.nanmax(alpha)))).astype(np.uint16)
+    opacity = _eight_bit(alpha, DepthRange(0, float(np.nanmax(alpha)))).astype(np.uint16)
     return ((pixels * opacity + 255 * (255 - opacity) + 127) // 255).astype(np.uint8)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from defusedxml import ElementTree
 
-from partwise.media.depth import Window
+from partwise.media.depth import DepthRange
 
 if TYPE_CHECKING:
     from tifffile import TiffFile
@@ -43,7 +43,7 @@ class Stack:
 
     frames: list[list[list[Plane]]]
     times: list[float] | None
-    window: Window | None = None
+    window: DepthRange | None = None
     dark_objects: bool | None = None
 
 

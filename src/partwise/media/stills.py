@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image
 
-from partwise.data.errors import InputError
-from partwise.data.limits import require_pixels, too_many_pixels
 from partwise.media.pixels import standard_pixels, turn
+from partwise.support.errors import InputError
+from partwise.support.limits import require_pixels, too_many_pixels
 
 #: Naming these keeps a mislabelled file away from Pillow's plug-ins that run other programs.
 _PLUGINS = ("Jpeg", "Png", "Bmp", "Gif", "WebP", "Jpeg2K", "Ppm", "Avif", "Tga")

@@ -14,12 +14,12 @@ import tifffile
 from PIL import Image, TiffImagePlugin
 from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR
 
-from partwise.data.errors import InputError
-from partwise.data.limits import require_pixels
-from partwise.media.depth import SAMPLED_FRAMES, Window, choose_window
+from partwise.media.depth import SAMPLED_FRAMES, DepthRange, choose_window
 from partwise.media.pixels import standard_pixels, turn
 from partwise.media.stacks import Plane, Stack, read_stack
 from partwise.media.stills import ORIENTATIONS, deep_colour, pillow_array, reporting
+from partwise.support.errors import InputError
+from partwise.support.limits import require_pixels
 
 # Unhandled, tifffile's remarks on flawed metadata would be printed.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -89,7 +89,7 @@ class TiffFrames:
             raise InputError(f"{self._name} has no frame {frame}. Check the labels.")
         return self._stack.frames[frame]
 
-    def _window(self, like: np.ndarray) -> Window | None:
+    def _window(self, like: np.ndarray) -> DepthRange | None:
         if self._stack.window is None and len(self) > 1:
             frames = np.unique(np.linspace(0, len(self) - 1, SAMPLED_FRAMES).astype(int))
             self._stack.window = choose_window(self._samples(frames.tolist(), like))

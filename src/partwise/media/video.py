@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from partwise.data.errors import InputError
-from partwise.data.files import atomic_path
-from partwise.data.limits import MAX_PIXELS, require_pixels
 from partwise.media.decoding import Decoder
-from partwise.media.depth import SAMPLED_FRAMES, Window, choose_window
+from partwise.media.depth import SAMPLED_FRAMES, DepthRange, choose_window
 from partwise.media.folders import is_image, is_video
 from partwise.media.frames import DEEP_LAYOUTS, Frame
 from partwise.media.pixels import standard_pixels
+from partwise.support.errors import InputError
+from partwise.support.files import atomic_path
+from partwise.support.limits import MAX_PIXELS, require_pixels
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
@@ -116,7 +116,7 @@ class Video:
                 yield Frame(self.path, index, time, decoded, colour, self._orientation, window)
 
     @cached_property
-    def _window(self) -> Window:
+    def _window(self) -> DepthRange:
         """How every frame of a deep video is mapped to 8 bits."""
         return choose_window(frame.to_ndarray() for frame in self._spread_frames())
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from partwise.data.lazy import cached_property
 from partwise.features.hog import TURNS
-from partwise.model.terms import Scene
+from partwise.model.terms import EncodedView
+from partwise.support.lazy import cached_property
 
 
 def directions(phase: float) -> np.ndarray:
@@ -84,9 +84,9 @@ class Candidates:
         return np.append(squares, np.float32(np.nan)) if self.hideable else squares
 
 
-def candidates(scene: Scene, part: int) -> Candidates:
+def candidates(encoded: EncodedView, part: int) -> Candidates:
     """One part's states in a scene of candidates."""
-    states = scene.states[part]
+    states = encoded.states[part]
     assert isinstance(states, Candidates)
     return states
 

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.data.compiled import brief_kernel
-from partwise.data.lazy import cached_property
-from partwise.data.stored import stored
 from partwise.inference.semiring import plus
 from partwise.inference.tree import Beliefs, Link, Tree
-from partwise.model.states import Mark, States
-from partwise.model.terms import Appearance, PairTerm, Scene, UnaryTerm
+from partwise.model.states import States, Target
+from partwise.model.terms import Appearance, EncodedView, PairTerm, UnaryTerm
+from partwise.support.compiled import brief_kernel
+from partwise.support.lazy import cached_property
 
 _CACHED_SHAPES = 12
 
@@ -27,7 +26,6 @@ class _FixedTerms(NamedTuple):
     links: list[Link | None]
 
 
-@stored("parts")
 @dataclass(frozen=True, eq=False)
 class PartModel:
     """``score(scene, pose) = weights @ features(scene, pose)``, a pose being one state per part.
@@ -76,78 +74,80 @@ class PartModel:
         spans = self._slices[1 + len(self.priors) :]
         return {part: (pair, spans[part]) for part, pair in enumerate(self.pairs) if pair}
 
-    def unaries(self, scene: Scene) -> list[np.ndarray]:
+    def unaries(self, encoded: EncodedView) -> list[np.ndarray]:
         """Each part's score for each of its states."""
-        unaries = self.appearance.scores(self.weights[self._slices[0]], scene)
-        for scores in self._fixed_terms(scene).priors:
+        unaries = self.appearance.scores(self.weights[self._slices[0]], encoded)
+        for scores in self._fixed_terms(encoded).priors:
             unaries = list(map(plus, unaries, scores))
         return unaries
 
-    def links(self, scene: Scene) -> list[Link | None]:
+    def links(self, encoded: EncodedView) -> list[Link | None]:
         """Each part's link to its parent."""
-        return self._fixed_terms(scene).links
+        return self._fixed_terms(encoded).links
 
     @cached_property
     def _fixed(self) -> dict[tuple[States, ...], _FixedTerms]:
         return {}
 
-    def _fixed_terms(self, scene: Scene) -> _FixedTerms:
+    def _fixed_terms(self, encoded: EncodedView) -> _FixedTerms:
         """Shared between scenes with equal states."""
-        fixed = self._fixed.get(scene.states)
+        fixed = self._fixed.get(encoded.states)
         if fixed is None:
             links: list[Link | None] = [None] * len(self.tree)
             for child, (pair, at) in self.pair_terms.items():
-                parent_states = scene.states[self.tree.parents[child]]
-                links[child] = pair.link(self.weights[at], parent_states, scene.states[child])
-            priors = [term.scores(self.weights[at], scene) for term, at in self.unary_terms[1:]]
+                parent_states = encoded.states[self.tree.parents[child]]
+                links[child] = pair.link(self.weights[at], parent_states, encoded.states[child])
+            priors = [term.scores(self.weights[at], encoded) for term, at in self.unary_terms[1:]]
             if len(self._fixed) >= _CACHED_SHAPES:
                 self._fixed.clear()
-            fixed = self._fixed[scene.states] = _FixedTerms(priors, links)
+            fixed = self._fixed[encoded.states] = _FixedTerms(priors, links)
         return fixed
 
     def beliefs(
-        self, scene: Scene, unaries: Sequence[np.ndarray] | None = None, *, soft: bool
+        self, encoded: EncodedView, unaries: Sequence[np.ndarray] | None = None, *, soft: bool
     ) -> Beliefs:
         """Exact inference, with ``unaries`` in place of the scene's own if given."""
         if unaries is None:
-            unaries = self.unaries(scene)
-        return Beliefs(self.tree, unaries, self.links(scene), soft)
+            unaries = self.unaries(encoded)
+        return Beliefs(self.tree, unaries, self.links(encoded), soft)
 
     def expected(
-        self, scene: Scene, marginals: Sequence[np.ndarray], pairs: Mapping[int, np.ndarray]
+        self, encoded: EncodedView, marginals: Sequence[np.ndarray], pairs: Mapping[int, np.ndarray]
     ) -> np.ndarray:
         """One feature vector from the parts' marginals and the edges' features by child."""
         features = np.zeros(self.size, np.float32)
         for term, at in self.unary_terms:
-            features[at] = term.expected(scene, marginals)
+            features[at] = term.expected(encoded, marginals)
         for child, values in pairs.items():
             features[self.pair_terms[child][1]] = values
         return features
 
-    def pair_features(self, scene: Scene, marks: Sequence[Mark | None]) -> dict[int, np.ndarray]:
+    def pair_features(
+        self, encoded: EncodedView, targets: Sequence[Target | None]
+    ) -> dict[int, np.ndarray]:
         """The mean features, by child, of each edge with both ends marked."""
         features = {}
         for child, (pair, _) in self.pair_terms.items():
             parent = self.tree.parents[child]
-            above, below = marks[parent], marks[child]
+            above, below = targets[parent], targets[child]
             if above is not None and below is not None:
                 shares, *states = _every_pair(*above, *below)
-                spaces = scene.states[parent], scene.states[child]
+                spaces = encoded.states[parent], encoded.states[child]
                 features[child] = shares @ pair.features(*spaces, *states)
         return features
 
-    def marked_features(self, scene: Scene, marks: Sequence[Mark | None]) -> np.ndarray:
+    def target_features(self, encoded: EncodedView, targets: Sequence[Target | None]) -> np.ndarray:
         """The mean features of the marked parts and the edges between them."""
-        marginals = [np.zeros(states.shape, np.float32) for states in scene.states]
-        for marginal, mark in zip(marginals, marks, strict=True):
-            if mark is not None:
-                np.add.at(marginal.reshape(-1), mark.states, mark.shares)
-        return self.expected(scene, marginals, self.pair_features(scene, marks))
+        marginals = [np.zeros(states.shape, np.float32) for states in encoded.states]
+        for marginal, target in zip(marginals, targets, strict=True):
+            if target is not None:
+                np.add.at(marginal.reshape(-1), target.states, target.shares)
+        return self.expected(encoded, marginals, self.pair_features(encoded, targets))
 
-    def features(self, scene: Scene, pose: np.ndarray) -> np.ndarray:
+    def features(self, encoded: EncodedView, pose: np.ndarray) -> np.ndarray:
         """The features of one state per part."""
         certain = np.ones(1, np.float32)
-        return self.marked_features(scene, [Mark(np.array([state]), certain) for state in pose])
+        return self.target_features(encoded, [Target(np.array([state]), certain) for state in pose])
 
 
 @brief_kernel

@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from partwise.data.compiled import brief_kernel
+from partwise.support.compiled import brief_kernel
 
 
-class Mark(NamedTuple):
-    """A distribution over a few of one part's states, given by flat index."""
+class Target(NamedTuple):
+    """A training target: a distribution over a few of one part's states, given by flat index."""
 
     states: np.ndarray
     shares: np.ndarray
@@ -82,7 +82,7 @@ class Grid:
         angles = 2 * np.pi * np.arange(self.types) / self.types
         return reach * np.column_stack([np.cos(angles), np.sin(angles)])
 
-    def around(self, xy: np.ndarray, kind: int) -> Mark | None:
+    def around(self, xy: np.ndarray, kind: int) -> Target | None:
         """The four states of one type around a point, with shares whose mean is that point.
 
         None if the point is more than a cell beyond the grid.
@@ -91,7 +91,7 @@ class Grid:
         column, row = ((at - (self.stride - 1) / 2) / self.stride for at in (x, y))
         if not (-1.5 < column < self.columns + 0.5 and -1.5 < row < self.rows + 0.5):
             return None
-        return Mark(*_corners(column, row, int(kind), self.rows, self.columns))
+        return Target(*_corners(column, row, int(kind), self.rows, self.columns))
 
 
 @cache

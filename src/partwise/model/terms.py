@@ -12,8 +12,8 @@ from partwise.model.states import States
 
 
 @dataclass(eq=False)
-class Scene:
-    """One view as a model sees it: each part's states, and the appearance's own features."""
+class EncodedView:
+    """One view's features, in the appearance term's own form, and each part's states in it."""
 
     states: tuple[States, ...]
     features: Any
@@ -52,16 +52,16 @@ class UnaryTerm(Protocol):
     @property
     def size(self) -> int: ...
 
-    def scores(self, weights: np.ndarray, scene: Scene) -> list[np.ndarray]:
-        """Each part's new float32 array of scores, in the shape of its states."""
+    def scores(self, weights: np.ndarray, encoded: EncodedView) -> list[np.ndarray]:
+        """Each part's heatmap: a new float32 array of scores, in the shape of its states."""
 
-    def expected(self, scene: Scene, marginals: Sequence[np.ndarray]) -> np.ndarray:
+    def expected(self, encoded: EncodedView, marginals: Sequence[np.ndarray]) -> np.ndarray:
         """The features summed under each part's (float32, possibly all zero) marginal."""
 
     def estimate(
-        self, observed: np.ndarray, scenes: Sequence[Scene], rng: np.random.Generator
+        self, observed: np.ndarray, encoded_views: Sequence[EncodedView], rng: np.random.Generator
     ) -> Estimate:
-        """The generative fit, from the labels' mean features and scenes to take background from."""
+        """The generative fit, from the labels' mean features and views to take background from."""
 
 
 class Appearance(UnaryTerm, Protocol):
@@ -71,7 +71,7 @@ class Appearance(UnaryTerm, Protocol):
     def multiple(self) -> int:
         """The number that a view's sides must divide by."""
 
-    def observe(self, pixels: np.ndarray) -> Scene: ...
+    def encode(self, pixels: np.ndarray) -> EncodedView: ...
 
 
 class PairTerm(Protocol):

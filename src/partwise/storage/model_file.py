@@ -1,4 +1,4 @@
-"""A locator on disk: safetensors with a JSON header. Loading one runs no code from it."""
+"""A detector on disk: safetensors with a JSON header. Loading one runs no code from it."""
 
 import json
 import os
@@ -9,15 +9,16 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from partwise.data.errors import InputError, missing_extra
-from partwise.data.outputs import Guard, Target
+from partwise.detector.detector import Detector
+from partwise.detector.stage import Stage
 from partwise.features import dino
-from partwise.model.locator import Locator
 from partwise.model.parts import PartModel
-from partwise.model.stage import Stage
+from partwise.storage.migrations import migrate
 from partwise.storage.records import UnknownRecordError, checksum, from_records, to_records
+from partwise.storage.tags import FORMAT_VERSION
+from partwise.support.errors import InputError, missing_extra
+from partwise.support.outputs import Guard, OutputFile
 
-FORMAT_VERSION = 1
 SUFFIX = ".partwise"
 #: The largest models, with thousands of points, are a tenth of this.
 MAX_MODEL_BYTES = 2_000_000_000
@@ -27,15 +28,15 @@ _OPENING = f'{{"__metadata__":{{"{_KEY}":'.encode()
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
-def save_model(locator: Locator, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-    """Write atomically. The same locator always gives the same bytes."""
-    records, arrays = to_records(locator)
+def save_model(detector: Detector, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    """Write atomically. The same detector always gives the same bytes."""
+    records, arrays = to_records(detector)
     header = {"version": FORMAT_VERSION, "checksum": checksum(records, arrays), "records": records}
     with Guard(overwrite).writing(model_target(path)) as temporary:
         temporary.write_bytes(save(arrays, {_KEY: json.dumps(header, separators=(",", ":"))}))
 
 
-def load_model(path: str | os.PathLike[str]) -> Locator:
+def load_model(path: str | os.PathLike[str]) -> Detector:
     """Read a model file, or raise ``InputError`` saying why it is not a usable one."""
     try:
         with Path(path).open("rb") as file:
@@ -73,14 +74,14 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def model_target(path: str | os.PathLike[str]) -> Target:
+def model_target(path: str | os.PathLike[str]) -> OutputFile:
     """A model file as an output. Its own checksum shows whether an earlier one is as written."""
-    return Target(Path(path), "a model", is_kind=is_model_file, is_intact=_is_intact)
+    return OutputFile(Path(path), "a model", is_kind=is_model_file, is_intact=_is_intact)
 
 
-def fingerprint(locator: Locator) -> str:
+def fingerprint(detector: Detector) -> str:
     """A digest that differs between any two models that could predict differently."""
-    return checksum(*to_records(locator))
+    return checksum(*to_records(detector))
 
 
 _FOREIGN = "is not a partwise model. Give the file that 'partwise train' wrote."
@@ -110,25 +111,26 @@ def _checked_content(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict
     return header, arrays
 
 
-def _read(path: str | os.PathLike[str]) -> Locator:
+def _read(path: str | os.PathLike[str]) -> Detector:
     header, arrays = _checked_content(path)
+    migrate(header["version"], header["records"], arrays)
     objects = from_records(header["records"], arrays)
-    locator = objects[-1]
-    if not isinstance(locator, Locator) or not all(_fits(one, locator) for one in objects):
+    detector = objects[-1]
+    if not isinstance(detector, Detector) or not all(_fits(one, detector) for one in objects):
         raise ValueError("the records do not fit together")
     if any(isinstance(one, dino.Dino) for one in objects) and not dino.is_installed():
         raise _UnusableError(str(missing_extra("deep", f"uses {dino.BACKBONE}, which")))
-    return locator
+    return detector
 
 
-def _fits(stored: Any, locator: Locator) -> bool:
+def _fits(stored: Any, detector: Detector) -> bool:
     """The sizes that compiled kernels take on trust."""
     if isinstance(stored, PartModel):
         parts = len(stored.tree.order)
         return len(stored.pairs) == parts and stored.weights.shape == (stored.size,)
     if isinstance(stored, Stage):
-        carried = (part for carriers in stored.carriers for part, _ in carriers)
-        return len(stored.carriers) == len(locator.skeleton) and all(
+        carried = (part for attachments in stored.attachments for part, _ in attachments)
+        return len(stored.attachments) == len(detector.skeleton) and all(
             0 <= part < len(stored.model.tree) for part in carried
         )
     return True

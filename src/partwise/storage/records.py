@@ -7,20 +7,14 @@ that is used twice is still one object when it comes back.
 import hashlib
 import json
 import math
-import pkgutil
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from partwise.data.stored import STORED_CLASSES
+from partwise.storage.tags import TAGS
 
 Record = dict[str, Any]
-
-#: Where stored classes are defined. A file never names a module, so it cannot import another.
-_PACKAGES = ("partwise.model", "partwise.features", "partwise.inference", "partwise.recipes")
 
 
 class UnknownRecordError(LookupError):
@@ -29,7 +23,7 @@ class UnknownRecordError(LookupError):
 
 def to_records(root: object) -> tuple[list[Record], dict[str, np.ndarray]]:
     """Flatten a stored dataclass and everything it holds."""
-    tags = {cls: tag for tag, cls in STORED_CLASSES.items()}
+    tags = {cls: tag for tag, (cls, _) in TAGS.items()}
     records: list[Record] = []
     arrays: dict[str, np.ndarray] = {}
     numbers: dict[int, int] = {}
@@ -47,13 +41,11 @@ def to_records(root: object) -> tuple[list[Record], dict[str, np.ndarray]]:
             return {"array": key}
         if isinstance(value, tuple | list):
             return [encode(item, name) for item in value]
-        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-            return {"dict": {key: encode(item, name) for key, item in value.items()}}
         if type(value) not in tags:
             raise TypeError(f"{name} holds a {type(value).__name__}, which cannot be stored.")
         if id(value) not in numbers:
             tag = tags[type(value)]
-            names = [field.name for field in fields(value) if field.init]
+            names = TAGS[tag][1].split()
             content = {key: encode(getattr(value, key), f"{tag}.{key}") for key in names}
             numbers[id(value)] = len(records)
             records.append({"class": tag, "fields": content})
@@ -64,7 +56,7 @@ def to_records(root: object) -> tuple[list[Record], dict[str, np.ndarray]]:
 
 
 def from_records(records: Sequence[Record], arrays: Mapping[str, np.ndarray]) -> list[Any]:
-    """The object of each record. Fields that a record lacks take their defaults."""
+    """The object of each record."""
     built: list[Any] = []
 
     def decode(value: Any) -> Any:
@@ -77,17 +69,18 @@ def from_records(records: Sequence[Record], arrays: Mapping[str, np.ndarray]) ->
                 return arrays[key]
             case {"float": str(text)}:
                 return float(text)
-            case {"dict": dict(content)}:
-                return {key: decode(item) for key, item in content.items()}
             case dict():
                 raise ValueError("a value is of no known kind")
         return value
 
     for record in records:
-        cls = _stored_class(record["class"])
-        if unknown := record["fields"].keys() - {field.name for field in fields(cls)}:
-            raise UnknownRecordError(f"{record['class']}.{min(unknown)}")
-        built.append(cls(**{key: decode(value) for key, value in record["fields"].items()}))
+        tag, content = record["class"], record["fields"]
+        if tag not in TAGS:
+            raise UnknownRecordError(tag)
+        cls, names = TAGS[tag]
+        if unknown := content.keys() - names.split():
+            raise UnknownRecordError(f"{tag}.{min(unknown)}")
+        built.append(cls(**{name: decode(content[name]) for name in names.split()}))
     return built
 
 
@@ -98,17 +91,3 @@ def checksum(records: Sequence[Record], arrays: Mapping[str, np.ndarray]) -> str
         digest.update(f"{key} {array.dtype.name} {list(array.shape)}".encode())
         digest.update(array.tobytes())
     return digest.hexdigest()
-
-
-def _stored_class(tag: str) -> Any:
-    """The class with this tag, importing our own modules only until it is registered."""
-    modules = (
-        module.name
-        for package in _PACKAGES
-        for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
-    )
-    while tag not in STORED_CLASSES:
-        if (module := next(modules, None)) is None:
-            raise UnknownRecordError(tag)
-        import_module(module)
-    return STORED_CLASSES[tag]

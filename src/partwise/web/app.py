@@ -7,15 +7,15 @@ from pathlib import PurePath
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 
-from partwise.data.errors import InputError
+from partwise.support.errors import InputError
 from partwise.tasks.labelling import ConflictError, Session, parse_names
 from partwise.web import messages
-from partwise.web.guard import Guard
+from partwise.web.guard import AccessControl
 
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
-def create_app(session: Session, token: str) -> Guard:
+def create_app(session: Session, token: str) -> AccessControl:
     """The page at ``/?token=``, and everything that it uses under ``/token/``."""
     # Without a schema there are no generated documentation pages, which load from the network.
     app = FastAPI(openapi_url=None)
@@ -41,7 +41,7 @@ def create_app(session: Session, token: str) -> Guard:
         return _json({"error": f"Malformed request: {error.errors()[0]['msg']}."}, 422)
 
     app.include_router(_routes(session), prefix=f"/{token}")
-    return Guard(app, token)
+    return AccessControl(app, token)
 
 
 def _routes(session: Session) -> APIRouter:
@@ -70,7 +70,7 @@ def _routes(session: Session) -> APIRouter:
 
     @routes.get("/pictures/{number}/tiles/{level}/{column}/{row}")
     def tile(number: int, level: int, column: int, row: int) -> Response:
-        content, media_type = session.sheet(number).tile(level, column, row)
+        content, media_type = session.tiled(number).tile(level, column, row)
         return Response(content, media_type=media_type)
 
     @routes.post("/pictures/{number}/predict")

@@ -22,7 +22,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class AccessControl:
     """Refuses a request for another host, from another page, or without the token.
 
     The token is the link's ``?token=``, or the first step of the path for all that the page loads.

@@ -8,9 +8,9 @@ from pydantic import BaseModel, FiniteFloat
 
 from partwise.data.labels import Instance
 from partwise.formats import WRITABLE_FORMATS
-from partwise.formats.registry import FORMATS
+from partwise.formats.common.registry import FORMATS
 from partwise.tasks.labelling import Session
-from partwise.tasks.labelling.sheet import TILE
+from partwise.tasks.labelling.tiles import TILE
 
 Point = tuple[FiniteFloat, FiniteFloat]
 Content = dict[str, Any]
@@ -80,13 +80,13 @@ def setup_content(session: Session) -> Content:
 
 
 def picture_content(session: Session, number: int) -> Content:
-    sheet, (objects, revision) = session.sheet(number), session.label(number)
+    tiled, (objects, revision) = session.tiled(number), session.label(number)
     return {
         "number": number,
         "title": session.title(number),
         "names": session.skeleton.names,
-        "size": sheet.size,
-        "levels": sheet.levels,
+        "size": tiled.size,
+        "levels": tiled.levels,
         "objects": list(map(object_content, objects)),
         "revision": revision,
         "guesses": [] if objects else list(map(object_content, session.propose(number))),

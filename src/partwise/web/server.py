@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import uvicorn
 
-from partwise.data.errors import InputError
+from partwise.support.errors import InputError
 from partwise.tasks.labelling import Session
 from partwise.web.app import create_app
 

@@ -18,14 +18,14 @@ from candidate_toys import (
 from numpy.testing import assert_allclose
 from toys import toy_example, toy_model
 
-from partwise.data.errors import InputError
 from partwise.learning.generative import estimate
 from partwise.learning.margin import compact_qp
 from partwise.learning.margin.certificate import Certificate
+from partwise.learning.margin.constraints import negatives, positive
 from partwise.learning.margin.decomposition import Master, decomposition
-from partwise.learning.margin.posing import negatives, positive
 from partwise.learning.margin.problem import Problem
 from partwise.learning.margin.solvers import SOLVERS
+from partwise.support.errors import InputError
 
 EXACT = {name: SOLVERS[name] for name in ("compact-qp", "cutting-plane", "decomposition", "isvm2")}
 EXACT["paired"] = partial(decomposition, paired=True)
@@ -70,7 +70,7 @@ def test_the_oracle_finds_the_best_pose_that_is_not_excluded(name):
     model = problem.model
     for negative, hardest in zip(problem.negatives, problem.hardest(model, most=4), strict=True):
         allowed = negative_poses(negative)
-        best = (pose_features(model, negative.scene, allowed) @ model.weights).max()
+        best = (pose_features(model, negative.encoded, allowed) @ model.weights).max()
         assert_allclose([hardest.score, hardest.features[0] @ model.weights], best, atol=1e-5)
         assert all((allowed == pose).all(axis=1).any() for pose in hardest.poses)
 
@@ -138,8 +138,8 @@ def test_a_hidden_copy_of_every_pose_changes_nothing():
         poses = np.indices((6,) * len(model.tree)).reshape(len(model.tree), -1).T
         for part, states in negative.barred.items():
             poses = poses[~np.isin(poses[:, part], states)]
-        assert len(poses) > len(every_pose(negative.scene))
-        tables.append(pose_features(model, negative.scene, np.minimum(poses, 3)))
+        assert len(poses) > len(every_pose(negative.encoded))
+        tables.append(pose_features(model, negative.encoded, np.minimum(poses, 3)))
     doubled, _ = margin_optimum(problem.positive_features[:, None], tables, problem.penalty)
     assert run(SOLVERS["cutting-plane"], problem, 5e-6).primal == pytest.approx(doubled, rel=1e-5)
 
@@ -150,8 +150,8 @@ def test_visible_valid_positives_give_no_negative_potts_or_positive_occlusion_we
     pairs = list(problem.model.pairs)
     for parent, child in problem.model.tree.edges:
         steps = [
-            pairs[child].hinge.steps(scene.states[parent], scene.states[child], [0], [0])
-            for scene, _ in problem.positives
+            pairs[child].hinge.steps(encoded.states[parent], encoded.states[child], [0], [0])
+            for encoded, _ in problem.positives
         ]
         valid = np.unique(np.vstack([pairs[child].valid, *steps]), axis=0)
         pairs[child] = replace(pairs[child], valid=valid)
@@ -170,7 +170,7 @@ def test_grid_models_are_solved_in_whitened_coordinates(solver):
     model = toy_model(rng, types=(1, 1, 1))
     examples = [toy_example(model, rng) for _ in range(2)]
     for example in examples:
-        example.right = {part: mark.states for part, mark in enumerate(example.marks)}
+        example.right = {part: target.states for part, target in enumerate(example.targets)}
     positives = [positive(model, example) for example in examples]
     problem = Problem(model, positives, negatives(examples), 0.1, estimate(model, examples, rng))
     optimum = grid_optimum(problem)
@@ -184,7 +184,7 @@ def grid_optimum(problem):
     for negative in problem.negatives:
         poses = np.indices((8, 8, 8)).reshape(3, -1).T
         poses = poses[np.any([mask[poses[:, p]] for p, mask in negative.wrong.items()], axis=0)]
-        tables.append(np.array([problem.features(negative.scene, pose) for pose in poses]))
+        tables.append(np.array([problem.features(negative.encoded, pose) for pose in poses]))
     return margin_optimum(problem.positive_features[:, None], tables, problem.penalty)[0]
 
 

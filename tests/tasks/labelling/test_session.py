@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import partwise as pw
 from partwise.media.images import write_image
-from partwise.tasks.figures import draw_figures, write_figures
+from partwise.tasks.demo.synthetic import draw_figures, write_figures
 from partwise.tasks.labelling import ConflictError, Session, parse_names
 
 
@@ -213,14 +213,14 @@ def test_tiles_hold_the_pixels_in_their_places(tmp_path):
     pixels = np.zeros((601, 1101, 3), np.uint8)
     pixels[520:560, 1040:1080] = (250, 120, 0)
     write_image(tmp_path / "wide.png", pixels)
-    sheet = opened(tmp_path).sheet(0)
+    tiled = opened(tmp_path).tiled(0)
 
     def tile(*place):
-        return cv2.imdecode(np.frombuffer(sheet.tile(*place)[0], np.uint8), 1)[..., ::-1]
+        return cv2.imdecode(np.frombuffer(tiled.tile(*place)[0], np.uint8), 1)[..., ::-1]
 
     assert_array_equal(tile(0, 2, 1), pixels[512:, 1024:])
-    bright = np.argwhere(tile(sheet.levels - 1, 0, 0).sum(axis=2) > 185)
+    bright = np.argwhere(tile(tiled.levels - 1, 0, 0).sum(axis=2) > 185)
     assert [*bright.min(axis=0), *bright.max(axis=0)] == [130, 260, 139, 269]
     for place in ((0, 3, 0), (3, 0, 0), (0, -1, 0)):
         with pytest.raises(pw.InputError):
-            sheet.tile(*place)
+            tiled.tile(*place)

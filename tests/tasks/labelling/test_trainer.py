@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import partwise as pw
-from partwise.recipes.options import Options
-from partwise.tasks.figures import write_figures
+from partwise.tasks.demo.synthetic import write_figures
 from partwise.tasks.labelling import Session
+from partwise.training.options import Options
 
 OPTIONS = Options(features="classic", effort=0.02)
 
@@ -43,7 +43,7 @@ def test_predictions_follow_pins_and_are_not_saved(taught):
 
 def test_the_next_picture_is_what_suggest_picks(taught):
     session, _ = taught
-    model = pw.Model(session._draft.locator)
+    model = pw.Model(session._draft.detector)
     chosen = model.suggest(session.path.parent, 2, labels=session.labels, format="coco")
     first, second = (session.pictures.number(image.source) for image in chosen)
     assert (session.next(), session.next(after=first)) == (first, second)
@@ -53,7 +53,7 @@ def test_the_curve_is_filled_in_and_remembered(taught):
     session, _ = taught
     curve = session.status().curve
     assert [count for count, _ in curve] == [4, 8]
-    assert curve[-1][1] == session._draft.locator.summary.heldout_error
+    assert curve[-1][1] == session._draft.detector.summary.heldout_error
     assert Session(session.path.parent, learn=False).status().curve == curve
 
 

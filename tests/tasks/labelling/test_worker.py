@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from partwise.data.errors import InputError
+from partwise.support.errors import InputError
 from partwise.tasks.labelling.worker import StoppedError, Worker
 
 JOBS = """

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.data.progress import Progress, silent
 from partwise.learning.margin.problem import Hardest, Problem
+from partwise.support.progress import Progress, silent
 
 #: A solver whose gap has not narrowed in this many reports is given up.
 _STALL = 100

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from partwise.data.errors import InputError
-from partwise.data.workers import Mapper
 from partwise.learning.margin.certificate import Certificate
 from partwise.learning.margin.problem import UNRESTRICTED, Negative, Problem
+from partwise.support.errors import InputError
+from partwise.support.threads import Mapper
 
 #: The most features of states, and the most pairs of states, that the QP library is handed.
 MOST_COEFFICIENTS = 3_000_000
@@ -33,7 +33,7 @@ def compact_qp(problem: Problem, certificate: Certificate, mapper: Mapper = map)
 
 def _require_small(problem: Problem) -> None:
     tree = problem.model.tree
-    states = np.array([[np.prod(s.shape) for s in n.scene.states] for n in problem.negatives])
+    states = np.array([[np.prod(s.shape) for s in n.encoded.states] for n in problem.negatives])
     coefficients = int(states.sum() * problem.model.size / len(tree))
     pairs = sum(int(states[:, parent] @ states[:, child]) for parent, child in tree.edges)
     if coefficients > MOST_COEFFICIENTS or pairs > MOST_PAIRS:
@@ -90,13 +90,13 @@ class _Program:
         self._limits.append(np.full(len(where), float(limit)))
 
     def _bound_image(self, negative: Negative, slack: int) -> None:
-        problem, scene, tree = self._problem, negative.scene, self._problem.model.tree
+        problem, encoded, tree = self._problem, negative.encoded, self._problem.model.tree
         # Each state's score gets a variable, so that its long feature row is written once.
         unaries = []
-        for part, states in enumerate(scene.states):
+        for part, states in enumerate(encoded.states):
             count = int(np.prod(states.shape))
             unaries.append(self._new(count))
-            features = np.array([problem.part_features(scene, part, s) for s in range(count)])
+            features = np.array([problem.part_features(encoded, part, s) for s in range(count)])
             self._require(0, [(unaries[part], -1)], problem.part_columns[part], features)
 
         messages: dict[tuple[int, int], np.ndarray] = {}
@@ -127,12 +127,12 @@ class _Program:
         self, negative: Negative, child: int, states: np.ndarray, totals: np.ndarray
     ) -> np.ndarray:
         """Variables that bound the message to each parent state: (13), or (15) where it applies."""
-        problem, scene = self._problem, negative.scene
-        above, own = scene.states[problem.model.tree.parents[child]], scene.states[child]
+        problem, encoded = self._problem, negative.encoded
+        above, own = encoded.states[problem.model.tree.parents[child]], encoded.states[child]
         sent = self._new(int(np.prod(above.shape)))
         i, j = np.divmod(np.arange(len(sent) * len(states)), len(states))
         features, columns = (
-            problem.edge_features(scene, child, i, states[j]),
+            problem.edge_features(encoded, child, i, states[j]),
             problem.edge_columns(child),
         )
         listed = features.any(axis=1)

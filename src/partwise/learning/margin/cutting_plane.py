@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from partwise.data.workers import Mapper
 from partwise.learning.margin.certificate import Certificate
 from partwise.learning.margin.problem import Hardest, Problem
 from partwise.learning.margin.shortlists import Shortlists
 from partwise.learning.margin.working_set import WorkingSet
+from partwise.support.threads import Mapper
 
 #: Solves for which a negative with no mass stays cached.
 _PATIENCE = 4

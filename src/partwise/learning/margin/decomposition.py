@@ -10,11 +10,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from partwise.data.workers import Mapper
 from partwise.learning.margin.certificate import Certificate
 from partwise.learning.margin.cutting_plane import cutting_plane
 from partwise.learning.margin.problem import Hardest, Problem
 from partwise.learning.margin.slaves import Entry, Ledger, Slave
+from partwise.support.threads import Mapper
 
 #: ADMM's penalty, or the first subgradient step, against a slave's typical squared feature.
 _STIFFNESS = 0.8
@@ -167,7 +167,7 @@ def _feasible_dual(
     marginal *= complete
 
     positives = np.mean([mass[:first] for mass in masses], axis=0)
-    total = float(min(positives.sum(), marginal.sum()))
+    total = min(float(positives.sum()), float(marginal.sum()))
     if total <= 0:
         return 0.0
     positives, marginal = positives * total / positives.sum(), marginal * total / marginal.sum()
@@ -179,5 +179,5 @@ def _feasible_dual(
         marginal += np.bincount(below, table, size)
         weights[slave.columns] = slave.weights(np.r_[positives, table])
     # Any smaller multiple is feasible too, and early on a smaller one is better.
-    scale = min(1.0, 2 * total / max(weights @ weights, 1e-300))
+    scale = min(1.0, 2 * total / max(float(weights @ weights), 1e-300))
     return float(2 * total * scale - scale**2 * (weights @ weights) / 2)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partwise.data.lazy import cached_property
-from partwise.data.workers import Mapper
 from partwise.inference.semiring import FORBIDDEN
 from partwise.inference.tree import Beliefs
 from partwise.learning.generative import Coordinates
 from partwise.learning.margin.working_set import best_bias
 from partwise.model.parts import PartModel
-from partwise.model.terms import Scene
+from partwise.model.terms import EncodedView
+from partwise.support.lazy import cached_property
+from partwise.support.threads import Mapper
 
 #: The one copy of an image in which every pose is a negative.
 UNRESTRICTED = -1
@@ -25,7 +25,7 @@ _EASY, _STRETCHES = 0.2, np.r_[1, 1 + np.geomspace(1e-7, 0.5, 40)].tolist()
 class Positive(NamedTuple):
     """A scene and the true state of each part."""
 
-    scene: Scene
+    encoded: EncodedView
     pose: np.ndarray
 
 
@@ -50,7 +50,7 @@ class Negative:
         By part, the flat states that no negative uses.
     """
 
-    scene: Scene
+    encoded: EncodedView
     wrong: dict[int, np.ndarray] | None = None
     barred: dict[int, np.ndarray] = field(default_factory=dict)
 
@@ -66,13 +66,13 @@ class Negative:
         if self.wrong is not None and copy == part:
             mask = self.wrong[part].copy()
         else:
-            mask = np.ones(np.prod(self.scene.states[part].shape), bool)
+            mask = np.ones(np.prod(self.encoded.states[part].shape), bool)
         if part in self.barred:
             mask[self.barred[part]] = False
         return mask
 
     def unaries(self, model: PartModel) -> list[np.ndarray]:
-        unaries = model.unaries(self.scene)
+        unaries = model.unaries(self.encoded)
         for part, states in self.barred.items():
             unaries[part].ravel()[states] = FORBIDDEN
         return unaries
@@ -136,30 +136,30 @@ class Problem:
             return self.model.with_weights(z)
         return self.model.with_weights(self.coordinates.displacement(z))
 
-    def features(self, scene: Scene, pose: np.ndarray) -> np.ndarray:
-        return self._features(scene, [pose])[0]
+    def features(self, encoded: EncodedView, pose: np.ndarray) -> np.ndarray:
+        return self._features(encoded, [pose])[0]
 
-    def _features(self, scene: Scene, poses: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _features(self, encoded: EncodedView, poses: Sequence[np.ndarray]) -> list[np.ndarray]:
         """As `PartModel.features`, with each edge's found for all the poses at once."""
         if not poses:
             return []
         states, rows = np.transpose(poses), []
         pairs = {
-            child: self.edge_features(scene, child, states[parent], states[child])
+            child: self.edge_features(encoded, child, states[parent], states[child])
             for parent, child in self.model.tree.edges
         }
         for n, pose in enumerate(poses):
             own = {child: features[n] for child, features in pairs.items()}
-            rows.append(self._certain(scene, enumerate(pose), own))
+            rows.append(self._certain(encoded, enumerate(pose), own))
         return rows
 
     def _certain(
-        self, scene: Scene, chosen: Iterable[tuple[int, int]], pairs: dict[int, np.ndarray]
+        self, encoded: EncodedView, chosen: Iterable[tuple[int, int]], pairs: dict[int, np.ndarray]
     ) -> np.ndarray:
-        marginals = [np.zeros(states.shape, np.float32) for states in scene.states]
+        marginals = [np.zeros(states.shape, np.float32) for states in encoded.states]
         for part, state in chosen:
             marginals[part].flat[state] = 1
-        return self._pull_back(self.model.expected(scene, marginals, pairs))
+        return self._pull_back(self.model.expected(encoded, marginals, pairs))
 
     def hardest(
         self,
@@ -179,10 +179,10 @@ class Problem:
 
     def _search(self, model: PartModel, most: int, job: tuple[Negative, float]) -> Hardest:
         negative, floor = job
-        beliefs = model.beliefs(negative.scene, negative.unaries(model), soft=False)
+        beliefs = model.beliefs(negative.encoded, negative.unaries(model), soft=False)
         totals = [] if negative.wrong is None else beliefs.state_totals()
         best = negative.best(beliefs, totals, floor, most)
-        return best._replace(features=self._features(negative.scene, best.poses))
+        return best._replace(features=self._features(negative.encoded, best.poses))
 
     def primal(self, z: np.ndarray, hardest: Sequence[Hardest]) -> tuple[float, np.ndarray]:
         """The objective with the best bias, and the weights it is for: z, or a multiple of it."""
@@ -205,30 +205,32 @@ class Problem:
         """For each part, the entries of z that score its states."""
         rng = np.random.default_rng(0)
         used = np.zeros((len(self.model.tree), self.model.size), bool)
-        scenes = [one.scene for one in self.positives] + [one.scene for one in self.negatives]
-        for scene in dict.fromkeys(scenes):
-            for part, states in enumerate(scene.states):
+        encoded_views = [one.encoded for one in self.positives] + [
+            one.encoded for one in self.negatives
+        ]
+        for encoded in dict.fromkeys(encoded_views):
+            for part, states in enumerate(encoded.states):
                 # A random mixture of the states has a feature exactly if one of them does.
-                marginals = [np.zeros(other.shape, np.float32) for other in scene.states]
+                marginals = [np.zeros(other.shape, np.float32) for other in encoded.states]
                 marginals[part] = 1 + rng.random(states.shape, np.float32)
-                used[part] |= self._pull_back(self.model.expected(scene, marginals, {})) != 0
+                used[part] |= self._pull_back(self.model.expected(encoded, marginals, {})) != 0
         return [np.flatnonzero(row) for row in used]
 
     def edge_columns(self, child: int) -> np.ndarray:
         """The entries of z that score a part against its parent."""
         return np.arange(self.model.size)[self.model.pair_terms[child][1]]
 
-    def part_features(self, scene: Scene, part: int, state: int) -> np.ndarray:
+    def part_features(self, encoded: EncodedView, part: int, state: int) -> np.ndarray:
         """One state's features, in `part_columns`."""
-        return self._certain(scene, [(part, state)], {})[self.part_columns[part]]
+        return self._certain(encoded, [(part, state)], {})[self.part_columns[part]]
 
     def edge_features(
-        self, scene: Scene, child: int, parent_states: np.ndarray, child_states: np.ndarray
+        self, encoded: EncodedView, child: int, parent_states: np.ndarray, child_states: np.ndarray
     ) -> np.ndarray:
         """The features of pairs of states, in `edge_columns`. Pair terms have no basis."""
         parent = self.model.tree.parents[child]
         return self.model.pair_terms[child][0].features(
-            scene.states[parent], scene.states[child], parent_states, child_states
+            encoded.states[parent], encoded.states[child], parent_states, child_states
         )
 
     def _pull_back(self, features: np.ndarray) -> np.ndarray:

@@ -6,12 +6,12 @@ from typing import Protocol, cast, runtime_checkable
 
 import numpy as np
 
-from partwise.data.workers import Mapper
 from partwise.inference.semiring import FORBIDDEN
 from partwise.inference.tree import Beliefs, Link
 from partwise.learning.margin.problem import Hardest, Problem
 from partwise.model.parts import PartModel
-from partwise.model.terms import Scene
+from partwise.model.terms import EncodedView
+from partwise.support.threads import Mapper
 
 _LENGTH = 40
 
@@ -23,7 +23,7 @@ class Listing(Protocol):
     @property
     def spans(self) -> list[slice]: ...
 
-    def describe(self, scene: Scene, part: int, states: np.ndarray) -> np.ndarray: ...
+    def describe(self, encoded: EncodedView, part: int, states: np.ndarray) -> np.ndarray: ...
 
 
 class _Tables:
@@ -77,7 +77,7 @@ class Shortlists:
     def _renew(self, model: PartModel, job: tuple[int, float]) -> Hardest:
         image, floor = job
         negative = self._problem.negatives[image]
-        beliefs = model.beliefs(negative.scene, negative.unaries(model), soft=False)
+        beliefs = model.beliefs(negative.encoded, negative.unaries(model), soft=False)
         if negative.wrong is None and beliefs.total <= floor:
             return Hardest(beliefs.total, [], [])
         totals = beliefs.state_totals()
@@ -98,14 +98,14 @@ class Shortlists:
             last_used = dict(zip(states[recent].tolist(), used[recent], strict=True))
             states[:] = np.resize(list(dict.fromkeys(ranked)), _LENGTH)
             used[:] = [last_used.get(state, 0) for state in states.tolist()]
-            self._parts[part][image] = self._appearance.describe(negative.scene, part, states)
+            self._parts[part][image] = self._appearance.describe(negative.encoded, part, states)
             for row, copy in enumerate(negative.copies):
                 allowed = negative.allowed(part, copy)[states]
                 self._bans[part, image, row] = np.where(allowed, 0, FORBIDDEN)
         for parent, child in problem.model.tree.edges:
             above, below = self._states[image, parent], self._states[image, child]
             features = problem.edge_features(
-                negative.scene, child, np.repeat(above, _LENGTH), np.tile(below, _LENGTH)
+                negative.encoded, child, np.repeat(above, _LENGTH), np.tile(below, _LENGTH)
             )
             self._pairs[child][:, image] = features.T.reshape(-1, _LENGTH, _LENGTH)
 

@@ -138,12 +138,12 @@ class Slave(WorkingSet):
 
     def _describe(self, entry: Entry) -> np.ndarray:
         problem, (image, _, i, j) = self.problem, entry
-        scene = problem.negatives[image].scene
+        encoded = problem.negatives[image].encoded
         return np.concatenate(
             [
-                problem.part_features(scene, self.parent, i),
-                problem.part_features(scene, self.child, j),
-                problem.edge_features(scene, self.child, np.array([i]), np.array([j]))[0],
+                problem.part_features(encoded, self.parent, i),
+                problem.part_features(encoded, self.child, j),
+                problem.edge_features(encoded, self.child, np.array([i]), np.array([j]))[0],
             ]
         )
 
@@ -171,7 +171,7 @@ class Slave(WorkingSet):
         pair, at = model.pair_terms[self.child]
         entries = []
         for image, negative in enumerate(self.problem.negatives):
-            unaries, states = negative.unaries(model), negative.scene.states
+            unaries, states = negative.unaries(model), negative.encoded.states
             link = pair.link(model.weights[at], states[self.parent], states[self.child])
             above, below = (
                 self._by_copy(unaries[part], image, part, ledger)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from partwise.data.compiled import kernel
+from partwise.support.compiled import kernel
 
 _FLATTEST = 1e-12
 #: A group this close to its bound, as a share of it, is full.

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-from partwise.data.workers import Mapper
 from partwise.learning.margin.certificate import Certificate
 from partwise.learning.margin.compact_qp import compact_qp
 from partwise.learning.margin.cutting_plane import cutting_plane, iterated_svm
 from partwise.learning.margin.decomposition import decomposition
 from partwise.learning.margin.problem import Problem
+from partwise.support.threads import Mapper
 
 SOLVERS: dict[str, Callable[[Problem, Certificate, Mapper], None]] = {
     "cutting-plane": cutting_plane,

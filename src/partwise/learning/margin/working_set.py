@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from partwise.data.compiled import kernel
 from partwise.learning.margin.smo import maximise
+from partwise.support.compiled import kernel
 
 #: What is kept about each constraint. ``idle`` counts solves since it last had mass.
 FIELDS: list[Any] = [("group", np.int64), ("sign", float), ("mass", float), ("idle", np.int64)]

@@ -1,5 +1,5 @@
 """The default recipe: a search, a closer look and a polish, all set from the labels."""
 
-from partwise.recipes.auto.training import fit
+from partwise.recipes.auto.selection import Auto as recipe
 
-__all__ = ["fit"]
+__all__ = ["recipe"]

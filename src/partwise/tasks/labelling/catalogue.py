@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from partwise.data.labels import ImageSource
-from partwise.tasks.clips import Clip, clips_of, picture_key
+from partwise.tasks.prediction.inputs import Clip, clips_of, picture_key
 
 
 class Catalogue:
@@ -45,4 +45,4 @@ class Catalogue:
 
 def _length(clip: Clip) -> int:
     """A video that does not state its length is counted; an unreadable one has a length of 1."""
-    return clip.estimated_length() or sum(1 for _ in clip.shots(colour=False))
+    return clip.estimated_length() or sum(1 for _ in clip.lazy_images(colour=False))

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Labels
-from partwise.data.outputs import require_writable
 from partwise.formats import is_label_file, read_labels
-from partwise.formats.jobs import first_of, listing
-from partwise.formats.placing import with_frames_saved
-from partwise.tasks.clips import Gathered, PathLike, gather
+from partwise.formats.common.image_files import with_frames_saved
+from partwise.formats.common.jobs import first_of, listing
+from partwise.support.errors import InputError
+from partwise.support.outputs import require_writable
 from partwise.tasks.labelling.catalogue import Catalogue
 from partwise.tasks.labelling.store import FILE_NAME
+from partwise.tasks.prediction.inputs import GatheredInputs, PathLike, gather
 
 RESULTS_FOLDER = "partwise-results"
 _EMBEDDED_FOLDER = "partwise-images"
@@ -38,7 +38,7 @@ class Inputs:
 
     folder: Path
     catalogue: Catalogue
-    gathered: Gathered
+    gathered: GatheredInputs
     original: Labels | None
     problems: list[str]
 
@@ -55,7 +55,7 @@ def open_inputs(
     if len(label_files) > 1:
         raise InputError(f"Cannot start from {listing(label_files)} at once. Give one of them.")
     media = [path for path in paths if path not in label_files]
-    original, gathered = None, Gathered()
+    original, gathered = None, GatheredInputs()
     sources: list[ImageSource] = []
     problems: list[str] = []
     if label_files:
@@ -83,7 +83,7 @@ def open_inputs(
     if not sources:
         raise first_of(problems or [f"{paths[0]} has no pictures. Give their folder as well."])
     catalogue = Catalogue(sources)
-    gathered = Gathered(catalogue.clips, label_files, [], gathered.roots, gathered.alone)
+    gathered = GatheredInputs(catalogue.clips, label_files, [], gathered.roots, gathered.alone)
     return Inputs(folder, catalogue, gathered, original, problems)
 
 

@@ -7,25 +7,26 @@ from pathlib import Path
 import numpy as np
 
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
-from partwise.data.outputs import Guard, OccupiedError
 from partwise.data.pose import Pose
-from partwise.data.progress import Progress
 from partwise.data.skeleton import Skeleton
-from partwise.evaluation.measures import reordered
-from partwise.formats.registry import FORMATS
-from partwise.model.hints import Hints
-from partwise.model.locator import Locator, Sighting
-from partwise.recipes.options import Options
-from partwise.recipes.training import fit
+from partwise.detector.detector import Detector
+from partwise.detector.hints import Hints
+from partwise.detector.search import ScoredImage
+from partwise.evaluation.metrics import reordered
+from partwise.formats.common.registry import FORMATS
+from partwise.recipes import fit
 from partwise.storage.model_file import SUFFIX, model_target, save_model
-from partwise.tasks.auditing import Suspect, audit
-from partwise.tasks.clips import Gathered, clips_of
+from partwise.support.outputs import Guard, OccupiedError
+from partwise.support.progress import Progress
 from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS, SUGGESTIONS
-from partwise.tasks.destinations import Destinations, plan_destinations
-from partwise.tasks.figures import draw_figures
-from partwise.tasks.observing import Question
-from partwise.tasks.predicting import Outcome, predict
-from partwise.tasks.suggesting import suggest
+from partwise.tasks.demo.synthetic import draw_figures
+from partwise.tasks.labelling.active_learning import suggest
+from partwise.tasks.labelling.audit import Suspect, audit
+from partwise.tasks.prediction.batch import Outcome, predict
+from partwise.tasks.prediction.destinations import Destinations, plan_destinations
+from partwise.tasks.prediction.inputs import GatheredInputs, clips_of
+from partwise.tasks.prediction.per_image import Query
+from partwise.training.options import Options
 
 _REHEARSAL_EFFORT = 0.01
 
@@ -34,23 +35,25 @@ _REHEARSAL_EFFORT = 0.01
 class Draft:
     """A quickly trained model of the points that have been placed at least once."""
 
-    locator: Locator
+    detector: Detector
     skeleton: Skeleton
 
-    def objects(self, sighting: Sighting) -> list[Instance]:
+    def objects(self, scored: ScoredImage) -> list[Instance]:
         """The best object or, if some labelled picture has several, all that are found."""
-        summary = self.locator.summary
-        found = sighting.objects() if summary.objects > summary.images else []
-        return self._widened(found or [sighting.best()])
+        summary = self.detector.summary
+        found = scored.objects() if summary.objects > summary.images else []
+        return self._widened(found or [scored.best()])
 
-    def pose(self, sighting: Sighting, hints: Hints, others: Sequence[Instance]) -> Instance | None:
+    def pose(
+        self, scored: ScoredImage, hints: Hints, others: Sequence[Instance]
+    ) -> Instance | None:
         """The best pose under ``hints`` or, with no pins, the best that is none of ``others``."""
-        known = {self.skeleton.index(n): i for i, n in enumerate(self.locator.skeleton.names)}
+        known = {self.skeleton.index(n): i for i, n in enumerate(self.detector.skeleton.names)}
         pins = {known[point]: xy for point, xy in hints.pins.items() if point in known}
         hidden = frozenset(known[point] for point in hints.hidden if point in known)
         if others and not pins:
-            return apart(self._widened(sighting.objects(len(others) + 1)), others)
-        return self._widened([sighting.best(Hints(pins, hidden))])[0]
+            return apart(self._widened(scored.objects(len(others) + 1)), others)
+        return self._widened([scored.best(Hints(pins, hidden))])[0]
 
     def _widened(self, poses: list[Pose]) -> list[Instance]:
         """With NaN for the points that the model has yet to learn."""
@@ -68,7 +71,7 @@ def apart(candidates: list[Instance], others: Sequence[Instance]) -> Instance | 
     return left[0] if left else None
 
 
-def rehearse(progress: Progress) -> tuple[Locator, ImageSource]:
+def rehearse(progress: Progress) -> tuple[Detector, ImageSource]:
     """Compile and load the kernels on a drawn picture, while the user names and places points."""
     labels = draw_figures(1)
     options = Options(features="classic", effort=_REHEARSAL_EFFORT)
@@ -80,11 +83,11 @@ def draft(labels: Labels, options: Options, progress: Progress) -> Draft:
 
 
 def rank(
-    locator: Locator, pool: list[ImageSource], labels: Labels, progress: Progress
+    detector: Detector, pool: list[ImageSource], labels: Labels, progress: Progress
 ) -> list[ImageSource]:
     """What `suggest` picks from ``pool``, the most useful first."""
     done = [image.source for image in labels]
-    chosen = suggest(locator, clips_of(pool), SUGGESTIONS, labelled=done, progress=progress)
+    chosen = suggest(detector, clips_of(pool), SUGGESTIONS, labelled=done, progress=progress)
     return [image.source for image in chosen]
 
 
@@ -96,7 +99,7 @@ def check(labels: Labels, options: Options, progress: Progress) -> list[Suspect]
 def finish(
     labels: Labels,
     options: Options,
-    gathered: Gathered,
+    gathered: GatheredInputs,
     folder: Path,
     format: str,
     smooth: bool,
@@ -109,15 +112,15 @@ def finish(
     Guard().check(model := model_target(folder / f"model{SUFFIX}"))
     plan = _free_destinations(gathered, folder, format)
     progress("Training the final model", 0, None)
-    locator = fit(labels.labelled(), options, progress)
-    save_model(locator, model.path)
+    detector = fit(labels.labelled(), options, progress)
+    save_model(detector, model.path)
     several = any(len(image.objects) > 1 for image in labels)
-    question = Question(None if several else 1, smooth)
+    query = Query(None if several else 1, smooth)
     outcome = predict(
-        locator,
+        detector,
         gathered,
         plan,
-        question,
+        query,
         model_name=model.path.name,
         accepted=labels,
         progress=progress,
@@ -126,7 +129,7 @@ def finish(
     return outcome
 
 
-def _free_destinations(gathered: Gathered, folder: Path, format: str) -> Destinations:
+def _free_destinations(gathered: GatheredInputs, folder: Path, format: str) -> Destinations:
     """Where earlier results must be kept, as after a correction, the new ones get a number."""
     suffix = (FORMATS[format].suffixes or (".long.tsv",))[0]
     run = 1

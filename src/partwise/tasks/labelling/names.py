@@ -2,7 +2,7 @@
 
 import re
 
-from partwise.data.limits import require_points
+from partwise.support.limits import require_points
 
 _SEPARATOR = re.compile(r"[\n\r\t,;]")
 _RANGE = re.compile(r"(.{0,100}?)([0-9]{1,9})\s*\.\.\s*(?:\1)?([0-9]{1,9})")

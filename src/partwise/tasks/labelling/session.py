@@ -10,25 +10,25 @@ from typing import Self
 
 import numpy as np
 
-from partwise.data.errors import InputError
-from partwise.data.files import file_identity
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
-from partwise.data.limits import require_points
 from partwise.data.pose import Pose
 from partwise.data.skeleton import Skeleton
-from partwise.data.workers import one_blas_thread
+from partwise.detector.hints import Hints
 from partwise.formats import output_format
-from partwise.formats.placing import named_from
-from partwise.model.hints import Hints
-from partwise.recipes.options import Options
-from partwise.tasks.auditing import Suspect
-from partwise.tasks.clips import PathLike
+from partwise.formats.common.image_files import named_from
+from partwise.support.errors import InputError
+from partwise.support.files import file_identity
+from partwise.support.limits import require_points
+from partwise.support.threads import one_blas_thread
 from partwise.tasks.labelling import jobs
+from partwise.tasks.labelling.audit import Suspect
 from partwise.tasks.labelling.inputs import RESULTS_FOLDER, missing_pictures, open_inputs, present
-from partwise.tasks.labelling.notebook import Notebook
-from partwise.tasks.labelling.sheet import Sheet
+from partwise.tasks.labelling.saved_state import SavedState
 from partwise.tasks.labelling.store import FILE_NAME, ConflictError, Store, revision_of
+from partwise.tasks.labelling.tiles import TiledImage
 from partwise.tasks.labelling.trainer import Activity, Finish, Trainer
+from partwise.tasks.prediction.inputs import PathLike
+from partwise.training.options import Options
 
 #: Decoded pictures to keep: this one, the one before, the next, and another tab's.
 _KEPT_SHEETS = 4
@@ -100,9 +100,9 @@ class Session:
         self._gathered = opened.gathered
         self._options, self._learn = options or Options(), learn
         self._lock = threading.RLock()
-        self._sheets = lru_cache(_KEPT_SHEETS)(Sheet)
-        self._notebook = Notebook(opened.folder)
-        self._skipped = self._numbers(self._notebook.skipped)
+        self._tiled_images = lru_cache(_KEPT_SHEETS)(TiledImage)
+        self._saved_state = SavedState(opened.folder)
+        self._skipped = self._numbers(self._saved_state.skipped)
         self._unreadable: set[int] = set()
         self._proposals: dict[int | None, list[Instance]] = {}
 
@@ -116,7 +116,7 @@ class Session:
             self._start_from(self._original)
 
         self._trainer = Trainer(
-            self.pictures, self._options, self._notebook.curve, self._keep_curve, audit
+            self.pictures, self._options, self._saved_state.curve, self._keep_curve, audit
         )
         self._seen: Labels | None = None
         self._sync()
@@ -178,9 +178,9 @@ class Session:
         steps = image.source.name.split("/")
         return str(replace(image.source, name="/".join(steps[-2:] if ".." in steps else steps)))
 
-    def sheet(self, number: int) -> Sheet:
+    def tiled(self, number: int) -> TiledImage:
         """The decoded picture."""
-        return self._sheets(self._source(number))
+        return self._tiled_images(self._source(number))
 
     def label(self, number: int) -> tuple[list[Instance], str]:
         """The picture's accepted objects, and the revision to name when replacing them."""
@@ -194,7 +194,7 @@ class Session:
         if (draft := self._draft) is None:
             return self._proposals.get(number, [])
         with one_blas_thread():
-            return draft.objects(self.sheet(number).sighting(draft.locator))
+            return draft.objects(self.tiled(number).scored(draft.detector))
 
     def predict(
         self,
@@ -209,14 +209,14 @@ class Session:
         It saves nothing and never waits for training. Without pins it looks for an object that is
         none of ``others``. Points that no label has placed yet are NaN.
         """
-        draft, sheet = self._draft, self.sheet(number)
+        draft, tiled = self._draft, self.tiled(number)
         hints = Hints.named(self.skeleton, pin, hidden)
         if any(other.xy.shape != (len(self.skeleton), 2) for other in others):
             raise InputError(f"Each of the other objects needs {len(self.skeleton)} points.")
         if draft is None:
             return jobs.apart(self._proposals.get(number, []), others)
         with one_blas_thread():
-            return draft.pose(sheet.sighting(draft.locator), hints, others)
+            return draft.pose(tiled.scored(draft.detector), hints, others)
 
     def accept(
         self,
@@ -230,7 +230,7 @@ class Session:
         Raises `ConflictError`, and saves nothing, unless the label that it replaces is still at
         ``revision`` and the points are still called ``names``.
         """
-        source, size = self._source(number), self.sheet(number).size
+        source, size = self._source(number), self.tiled(number).size
         with self._lock:
             self._sync()
             self._require_names(names)
@@ -245,8 +245,8 @@ class Session:
                 self._store.put(new)
                 self._sync()
             if unchanged and number in dict(self._doubted(self._trainer.suspects or [])):
-                self._notebook.confirmed.add(revision)
-                self._notebook.save()
+                self._saved_state.confirmed.add(revision)
+                self._saved_state.save()
             return revision_of(new)
 
     def skip(self, number: int) -> None:
@@ -271,7 +271,7 @@ class Session:
         """
         while (number := self.upcoming(after)) is not None:
             try:
-                self.sheet(number)
+                self.tiled(number)
             except InputError as error:
                 self._unreadable.add(number)
                 self.problems.append(str(error))
@@ -317,7 +317,7 @@ class Session:
             return Status(
                 sorted(self._labelled),
                 sorted(self._skipped - self._labelled),
-                draft.locator.summary.images if draft else 0,
+                draft.detector.summary.images if draft else 0,
                 trainer.activity,
                 trainer.problem,
                 sorted(trainer.curve.items()),
@@ -355,7 +355,7 @@ class Session:
         for suspect, revision in suspects:
             number = self.pictures.number(suspect.image)
             unchanged = revision == revision_of(self._store.get(suspect.image))
-            if number is not None and unchanged and revision not in self._notebook.confirmed:
+            if number is not None and unchanged and revision not in self._saved_state.confirmed:
                 yield number, suspect
 
     def _replaced(self, source: ImageSource, revision: str) -> LabelledImage | None:
@@ -370,14 +370,14 @@ class Session:
             raise ConflictError("The points have been renamed meanwhile. Look at them again.")
 
     def _note_skipped(self, number: int) -> None:
-        self._notebook.skipped.append(self._source(number))
-        self._notebook.save()
+        self._saved_state.skipped.append(self._source(number))
+        self._saved_state.save()
         self._skipped = self._skipped | {number}
 
     def _keep_curve(self, curve: dict[int, float]) -> None:
         with self._lock:
-            self._notebook.curve = curve
-            self._notebook.save()
+            self._saved_state.curve = curve
+            self._saved_state.save()
 
     def _source(self, number: int) -> ImageSource:
         if not 0 <= number < len(self.pictures):

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.formats import coco, read_labels
-from partwise.formats.jobs import Output, listing
-from partwise.formats.placing import named_from
-from partwise.tasks.clips import picture_key
-from partwise.tasks.remembering import file_stamp
+from partwise.formats.common.image_files import named_from
+from partwise.formats.common.jobs import Output, listing
+from partwise.support.errors import InputError
+from partwise.tasks.prediction.image_cache import file_stamp
+from partwise.tasks.prediction.inputs import picture_key
 
 FILE_NAME = "partwise-labels.json"
 

@@ -10,18 +10,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from partwise.data.errors import InputError
 from partwise.data.labels import ImageSource, Labels
-from partwise.data.progress import Progress
+from partwise.detector.search import ScoredImage
 from partwise.media.images import read_image
-from partwise.recipes.options import Options
-from partwise.tasks.auditing import Suspect
+from partwise.support.errors import InputError
+from partwise.support.progress import Progress
 from partwise.tasks.labelling import jobs
+from partwise.tasks.labelling.active_learning import POOL
+from partwise.tasks.labelling.audit import Suspect
 from partwise.tasks.labelling.catalogue import Catalogue
 from partwise.tasks.labelling.store import revision_of
 from partwise.tasks.labelling.worker import StoppedError, Worker
-from partwise.tasks.predicting import Outcome
-from partwise.tasks.suggesting import POOL
+from partwise.tasks.prediction.batch import Outcome
+from partwise.training.options import Options
 
 log = logging.getLogger(__name__)
 
@@ -191,8 +192,8 @@ class Trainer:
         if not labels.images:
             self.draft, self.queue, self.suspects, self.problem = None, [], None, None
             if self._learned is None:
-                locator, picture = self._run("Warming up", jobs.rehearse)
-                locator.look(read_image(picture, colour=locator.colour)).best()
+                detector, picture = self._run("Warming up", jobs.rehearse)
+                ScoredImage(detector, read_image(picture, colour=detector.colour)).best()
             return
         count, options = len(labels), self._options
         if self.draft is None and count == 1:
@@ -220,7 +221,7 @@ class Trainer:
             self._rank(draft, labels, self._pool(POOL, turn=0), current)
 
     def _plot(self, count: int, draft: jobs.Draft) -> None:
-        if (error := draft.locator.summary.heldout_error) is not None:
+        if (error := draft.detector.summary.heldout_error) is not None:
             self.curve = self.curve | {count: error}
             self._on_curve(self.curve)
 
@@ -235,7 +236,7 @@ class Trainer:
     ) -> None:
         # Pictures that cannot be read are reported when their turn comes.
         with suppress(InputError):
-            job = partial(jobs.rank, draft.locator, pool, labels)
+            job = partial(jobs.rank, draft.detector, pool, labels)
             chosen = self._run("Choosing what to label next", job, wanted) if pool else []
             self.queue = [n for n in map(self._catalogue.number, chosen) if n is not None]
 

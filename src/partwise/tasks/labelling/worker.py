@@ -19,8 +19,8 @@ from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from partwise.data.errors import InputError
-from partwise.data.progress import Progress
+from partwise.support.errors import InputError
+from partwise.support.progress import Progress
 
 Result = TypeVar("Result")
 

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 from matplotlib.colors import to_hex
 
-from partwise.data.drawing import data_url, ellipse_of
-from partwise.data.palette import colour
 from partwise.data.transforms import View
-from partwise.evaluation.measures import Match
-from partwise.features.picture import Picture
+from partwise.evaluation.metrics import Match
 from partwise.media.images import read_image
+from partwise.media.pyramid import ImagePyramid
+from partwise.support.drawing import data_url, ellipse_of
+from partwise.support.palette import colour
 
 _SIDE = 480
 
@@ -19,7 +19,7 @@ _SIDE = 480
 def card(match: Match, names: tuple[str, ...]) -> str:
     """A ``<figure>`` whose points give their name, error and confidence under the pointer."""
     view = _view(match)
-    pixels = Picture(read_image(match.image.source, colour=True)).draw(view)
+    pixels = ImagePyramid(read_image(match.image.source, colour=True)).draw(view)
     encoded = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
     left, top = view.from_image(np.array([-0.5, -0.5]))
     width, height = view.zoom * np.array(match.size)

@@ -9,16 +9,16 @@ from pathlib import Path
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from partwise.data.drawing import data_url, png_of
-from partwise.data.errors import InputError
-from partwise.data.outputs import Target
-from partwise.data.palette import colour
-from partwise.evaluation.measures import Evaluation, Match
-from partwise.formats.jobs import text_file
-from partwise.model.locator import Locator
-from partwise.tasks.describing import counted, describe_model
-from partwise.tasks.portrait import draw_model
-from partwise.tasks.report.charts import calibration_chart, pck_chart, reliability
+from partwise.detector.detector import Detector
+from partwise.evaluation.metrics import Evaluation, Match
+from partwise.formats.common.jobs import text_file
+from partwise.plots.charts import calibration_chart, pck_chart, reliability
+from partwise.plots.model_plot import draw_model
+from partwise.support.drawing import data_url, png_of
+from partwise.support.errors import InputError
+from partwise.support.outputs import OutputFile
+from partwise.support.palette import colour
+from partwise.tasks.describe import counted, describe_model
 from partwise.tasks.report.gallery import card
 
 _WORST, _TYPICAL = 6, 3
@@ -32,20 +32,20 @@ _COLUMNS = {
 }
 
 
-def report_target(path: str | os.PathLike[str]) -> Target:
+def report_target(path: str | os.PathLike[str]) -> OutputFile:
     """A report as an output."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"Cannot write a report to {path}. End its name in .html.")
-    return Target(Path(path), "a report")
+    return OutputFile(Path(path), "a report")
 
 
-def write_report(path: Path, locator: Locator, evaluation: Evaluation, title: str) -> None:
-    page = _page(locator, evaluation, escape(title))
+def write_report(path: Path, detector: Detector, evaluation: Evaluation, title: str) -> None:
+    page = _page(detector, evaluation, escape(title))
     with text_file(path) as file:
         file.write(page)
 
 
-def _page(locator: Locator, evaluation: Evaluation, title: str) -> str:
+def _page(detector: Detector, evaluation: Evaluation, title: str) -> str:
     ranked = sorted(evaluation.matches, key=lambda match: -match.mean_error)
     typical = ranked[max((len(ranked) - _TYPICAL) // 2, 0) :][:_TYPICAL]
     bands, names = reliability(evaluation), evaluation.skeleton.names
@@ -60,7 +60,8 @@ def _page(locator: Locator, evaluation: Evaluation, title: str) -> str:
 <style>{style}</style>
 <h1>Evaluation</h1>
 <p>{title}: {counted(int(evaluation["points"]), "labelled point")} on
-{counted(len(ranked), "object")} in {counted(images, "image")}. <strong>{evaluation.caveat}</strong></p>
+{counted(len(ranked), "object")} in {counted(images, "image")}.
+<strong>{evaluation.caveat}</strong></p>
 <dl>
 <div><dt>Mean error</dt><dd>{evaluation["mean"]:.2f} px</dd></div>
 <div><dt>Median error</dt><dd>{evaluation["median"]:.2f} px</dd></div>
@@ -88,8 +89,8 @@ time. Point at a dot for its name.</p>
 <p>Those nearest the median error.</p>
 {_cards(typical, names)}
 <h2>The model</h2>
-<pre>{escape(describe_model(locator))}</pre>
-{_image(draw_model(locator), "The model's templates and springs")}
+<pre>{escape(describe_model(detector))}</pre>
+{_image(draw_model(detector), "The model's templates and springs")}
 </html>
 """
 

@@ -1,0 +1,38 @@
+"""Naming the images that an output was made from, for its record."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from partwise.data.labels import ImageSource
+from partwise.support.outputs import Source
+
+_SAMPLE_BYTES = 16_384
+
+
+def sources_of(pictures: Iterable[ImageSource], *, content: bool = True) -> frozenset[Source]:
+    """The pictures as records name them. With ``content``, a little of each file is read."""
+    folder, sample = cache(os.path.realpath), cache(_sample)
+
+    def source(picture: ImageSource) -> Source:
+        path, frame = picture.path, None if picture.frame is None else int(picture.frame)
+        if picture.data is not None or path is None:
+            embedded = content and picture.data and hashlib.sha256(picture.data).hexdigest()[:16]
+            return Source(picture.name, frame, embedded or "")
+        parent, name = os.path.split(path)
+        whole = os.path.join(folder(parent), name)  # noqa: PTH118  (far quicker than a Path)
+        return Source(whole, frame, sample(whole) if content else "")
+
+    return frozenset(map(source, pictures))
+
+
+def _sample(path: str) -> str:
+    """A digest of a file's size and its middle, which is quick for a video of any length."""
+    with suppress(OSError), Path(path).open("rb", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - _SAMPLE_BYTES, 0) // 2)
+        return hashlib.sha256(b"%d " % size + file.read(_SAMPLE_BYTES)).hexdigest()[:16]
+    return ""

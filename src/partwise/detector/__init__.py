@@ -1,0 +1,1 @@
+"""From an image to poses: the search, refiners, n-best, NMS, calibration and the posterior."""

@@ -1,0 +1,168 @@
+"""Running a detector on one image: the search over scales, then the refiners and NMS."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from partwise.data.pose import Pose, object_size
+from partwise.detector.closer_look import CloserLook
+from partwise.detector.detection import Detection, decode, posterior_mean, score_of
+from partwise.detector.detector import Detector
+from partwise.detector.hints import NO_HINTS, Hints
+from partwise.detector.nbest import runners_up
+from partwise.detector.nms import SAME_OBJECT, same_object
+from partwise.detector.posterior import Posterior
+from partwise.detector.stage import Heatmaps
+from partwise.media.pyramid import ImagePyramid
+from partwise.support.lazy import cached_property
+
+MOST_OBJECTS = 100
+#: The search's answer in another view is an alternative at this share of the best view's odds.
+_LIKELY_VIEW = 0.07
+#: So is the best pose this many object sizes away, if it scores less than this below, per part.
+_ELSEWHERE, _NEXT_OBJECT = 0.5, 2.0
+
+
+class ScoredImage:
+    """The search's heatmaps of one image, kept so that further questions cost only inference.
+
+    No answer depends on what was asked before.
+
+    Parameters
+    ----------
+    pixels
+        uint8, ``(rows, columns, 3)`` if the detector sees colour and else 2D.
+    """
+
+    def __init__(self, detector: Detector, pixels: np.ndarray | ImagePyramid) -> None:
+        self.detector = detector
+        self.pyramid = pixels if isinstance(pixels, ImagePyramid) else ImagePyramid(pixels)
+        self.size = self.pyramid.size
+        self._soft = detector.estimator != "best"
+        self._levels = self._score_levels(fallback=False)
+        if detector.scales.fallback_zooms:
+            beliefs = self._likeliest(self._levels).beliefs(soft=self._soft)
+            if score_of(beliefs, detector.estimator) < detector.scales.fallback_below:
+                self._levels += self._score_levels(fallback=True)
+
+    def best(self, hints: Hints = NO_HINTS) -> Pose:
+        """The most likely object. If there is none, its confidence is low."""
+        return self.pose(self.detection(hints))
+
+    def objects(self, count: int | None = None) -> list[Pose]:
+        """The ``count`` best separate objects or, with None, all above the learned threshold."""
+        threshold = self.detector.calibration.threshold if count is None else None
+        if count is None:
+            count = 1 if threshold is None else MOST_OBJECTS
+        return [self.pose(detection) for detection in self.detections(count, threshold)]
+
+    def posterior(self, hints: Hints = NO_HINTS) -> Posterior:
+        """The exact posterior of the last tree pass, in the view that it looked at."""
+        return Posterior(self.detector.skeleton, self.detection(hints), self.size)
+
+    def pose(self, detection: Detection) -> Pose:
+        return self.detector.pose(detection, self.size)
+
+    def detection(self, hints: Hints = NO_HINTS) -> Detection:
+        """The most likely object, before calibration."""
+        if not hints:
+            return self._unhinted
+        if unsearched := [p for p in hints.pins if not self.detector.search.attachments[p]]:
+            closer = self.detector.refiners[0]
+            assert isinstance(closer, CloserLook)
+            hints = replace(hints, distances={p: closer.distances_from(p) for p in unsearched})
+        cache = [one.heatmaps for one in self._unhinted.passes]
+        return self._refine(self._propose(self._levels, hints), cache)
+
+    def detections(self, count: int, threshold: float | None = None) -> list[Detection]:
+        """Separate objects, best first, until ``count`` or until they fall below ``threshold``."""
+        levels, misses, usual = self._levels, 0, self.detector.calibration.threshold
+        kept: list[Detection] = []
+        cache: list[Heatmaps] = []
+        # The search's order is only roughly the final one, so it goes a little further than asked.
+        extra = 2 if self.detector.refiners else 0
+        while len(kept) < count + extra and misses < 2 + extra + len(kept) // 2:
+            proposal = self._propose(levels, one_pose=True)
+            if not np.isfinite(proposal.score):
+                break
+            detection = self._refine(proposal, cache)
+            same = [other for other in kept if same_object(detection, other, self.size, usual)]
+            too_weak = threshold is not None and detection.score < threshold
+            if not too_weak and all(detection.score > other.score for other in same):
+                kept = [detection, *(other for other in kept if other not in same)]
+            misses += bool(too_weak or same)
+            radius = SAME_OBJECT * object_size(proposal.xy, self.size)
+            levels = [one.suppressed(proposal.xy, max(radius, 1.5 * one.stride)) for one in levels]
+        return sorted(kept, key=lambda detection: -detection.score)[:count]
+
+    def alternatives(self, count: int) -> list[Detection]:
+        """The best detection, then other answers for the same object.
+
+        Each tree pass that is unsure gives up to ``count``. Another object may add one.
+        """
+        best = self.detection()
+        passes, radius = best.passes, SAME_OBJECT * object_size(best.xy, self.size)
+        kept, cache = [best], [one.heatmaps for one in passes]
+        for done, detection in enumerate(passes):
+            if done and detection.heatmaps is passes[done - 1].heatmaps:
+                continue
+            others = runners_up(detection, count, radius)
+            for other in others if done else [*others, *self._far_alternatives(detection)]:
+                refined = self._refine(other, cache)
+                if min(np.nanmax(np.hypot(*(refined.xy - one.xy).T)) for one in kept) > radius / 2:
+                    kept.append(refined)
+        return kept
+
+    @cached_property
+    def _unhinted(self) -> Detection:
+        return self._refine(self._propose(self._levels), [])
+
+    def _score_levels(self, fallback: bool) -> list[Heatmaps]:
+        stage, scales = self.detector.search, self.detector.scales
+        views = scales.views(self.size, stage.model.appearance.multiple, fallback)
+        levels = [stage.score_view(self.pyramid, view) for view in views]
+        for level in levels:
+            if prior := scales.log_prior(level.view, self.size):
+                level.unaries[0] += prior
+        return levels
+
+    def _propose(
+        self, levels: list[Heatmaps], hints: Hints = NO_HINTS, one_pose: bool = False
+    ) -> Detection:
+        """The search's answer: from its marginals or, with ``one_pose``, one consistent pose."""
+        estimator = self.detector.estimator
+        if estimator == "mean" and not one_pose:
+            return posterior_mean(levels, hints)
+        level = self._likeliest(levels, hints)
+        if not one_pose:
+            return decode(level, hints, estimator)
+        beliefs = level.beliefs(hints, soft=self._soft)
+        xy = level.points(beliefs.decode()[None])[0]
+        proposal = Detection(xy, level, hints, score_of(beliefs, estimator))
+        if estimator == "median" and not self.detector.refiners:
+            proposal.xy = proposal.peaks_near(xy)
+        return proposal
+
+    def _far_alternatives(self, best: Detection) -> list[Detection]:
+        """The search's answers in views that came close to the best one, and the next object."""
+        least = best.heatmaps.beliefs(soft=self._soft).total + np.log(_LIKELY_VIEW)
+        others = [
+            self._propose([level], one_pose=True)
+            for level in self._levels
+            if level is not best.heatmaps and level.beliefs(soft=self._soft).total > least
+        ]
+        radius = _ELSEWHERE * object_size(best.xy, self.size)
+        rest = [level.suppressed(best.xy, radius) for level in self._levels]
+        following = self._propose(rest, one_pose=True)
+        return [*others, following] if following.score > best.score - _NEXT_OBJECT else others
+
+    def _likeliest(self, levels: list[Heatmaps], hints: Hints = NO_HINTS) -> Heatmaps:
+        if len(levels) == 1:
+            return levels[0]
+        return max(levels, key=lambda level: level.beliefs(hints, soft=self._soft).total)
+
+    def _refine(self, detection: Detection, cache: list[Heatmaps]) -> Detection:
+        """The detection after all the passes that it has not had."""
+        for refiner in self.detector.refiners[len(detection.passes) - 1 :]:
+            detection = refiner.refine(self.pyramid, detection, cache)
+        return detection

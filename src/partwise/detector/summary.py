@@ -1,0 +1,33 @@
+"""What training did, kept in the model for `inspect`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A plain account of one training run.
+
+    Attributes
+    ----------
+    objective
+        The learner's primal objective at the weights it returned.
+    gap
+        For ``margin``: the certified relative gap to the optimum.
+    heldout_error, part_errors
+        Mean distance in pixels on ``heldout_images`` that the weights had not seen, overall and by
+        point. None where it could not be estimated.
+    choices, advice
+        Sentences for the user: what was chosen, and what would help most.
+    """
+
+    recipe: str = ""
+    learner: str = ""
+    images: int = 0
+    objects: int = 0
+    objective: float | None = None
+    gap: float | None = None
+    heldout_images: int = 0
+    heldout_error: float | None = None
+    part_errors: tuple[float | None, ...] = ()
+    choices: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()

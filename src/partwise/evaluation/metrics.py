@@ -1,0 +1,245 @@
+"""How far predictions lie from labels, by the measures that the pose literature reports."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from partwise.data.labels import Instance, LabelledImage
+from partwise.data.pose import Pose, object_size
+from partwise.data.skeleton import Skeleton
+from partwise.support.lazy import cached_property
+
+PCK_PERCENTS = (5, 10, 20)
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """One labelled object and the prediction that was paired with it, if there was one left.
+
+    Attributes
+    ----------
+    size
+        The image's ``(width, height)``.
+    pose
+        In the order of the labels' points; NaN for those that the model lacks.
+    errors : (points,) array
+        Pixels. NaN where unlabelled; the image's diagonal where labelled but not predicted.
+    """
+
+    image: LabelledImage
+    size: tuple[int, int]
+    truth: Instance
+    pose: Pose | None
+    errors: np.ndarray
+
+    @property
+    def extent(self) -> np.ndarray:
+        """The width and height of the box around the labelled points."""
+        return np.ptp(self.truth.xy[self.truth.located], axis=0)
+
+    @property
+    def object_size(self) -> float:
+        """The longer side of that box; of the image, for a lone point."""
+        return object_size(self.truth.xy, self.size)
+
+    @property
+    def width(self) -> float:
+        """The width of the labels' own box or else of the points'; `object_size` if that is 0."""
+        return (self.extent[0] if self.truth.box is None else self.truth.box[2]) or self.object_size
+
+    @property
+    def mean_error(self) -> float:
+        return float(np.nanmean(self.errors))
+
+
+def match_objects(
+    skeleton: Skeleton, image: LabelledImage, size: tuple[int, int], poses: Sequence[Pose]
+) -> list[Match]:
+    """Pair an image's n objects with its n highest-scoring poses, the closest pair first."""
+    truths = image.objects
+    ranked = [reordered(pose, skeleton) for pose in sorted(poses, key=lambda pose: -pose.score)]
+    guesses: list[Pose | None] = [*ranked, *[None] * len(truths)][: len(truths)]
+    unplaced = np.full((len(skeleton), 2), np.nan)
+    xy = np.array([unplaced if guess is None else guess.xy for guess in guesses])
+    means = np.array([np.nanmean(_errors(truth, xy, size), axis=1) for truth in truths])
+    matches: dict[int, Match] = {}
+    taken = set()
+    for pair in np.argsort(means, axis=None, kind="stable"):
+        t, g = divmod(int(pair), len(truths))
+        if t not in matches and g not in taken:
+            matches[t] = Match(image, size, truths[t], guesses[g], _errors(truths[t], xy[g], size))
+            taken.add(g)
+            if len(taken) == len(truths):
+                break
+    return [matches[t] for t in sorted(matches)]
+
+
+def reordered(pose: Pose, skeleton: Skeleton) -> Pose:
+    """The pose's points by name in another skeleton's order; NaN for names that it lacks."""
+    if pose.skeleton.names == skeleton.names:
+        return pose
+    place = {name: index for index, name in enumerate(pose.skeleton.names)}
+    order = [place.get(name, -1) for name in skeleton.names]
+
+    def taken(values: np.ndarray, filler: float) -> np.ndarray:
+        return np.concatenate([values, np.full_like(values[:1], filler)])[order]
+
+    return replace(
+        pose,
+        skeleton=skeleton,
+        xy=taken(pose.xy, np.nan),
+        confidence=taken(pose.confidence, 0),
+        covariance=taken(pose.covariance, np.nan),
+        visible=taken(pose.visible, False),
+    )
+
+
+def _errors(truth: Instance, xy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    distances = np.linalg.norm(xy - truth.xy, axis=-1)
+    return np.where(truth.located, np.nan_to_num(distances, nan=math.hypot(*size)), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Errors over a set of labels. ``print`` it for a table, or index it by a measure's name.
+
+    ========== ===================================================================================
+    mean       distance in pixels over all labelled points; also ``median``
+    pck5       percent within 5% of the longer side of the true points' box; also 10 and 20
+    pcp        percent of skeleton edges with both ends within half the edge's true length
+    trimmed200 each point's mean without its worst tenth, averaged; the box scaled to 200 px wide
+    rmse300    each point's root mean square, averaged; the box scaled to 300 px wide
+    overlap    percent of the skeleton's sticks whose rectangle has an IoU above 0.25 with the true
+    strict_pcp percent of sticks with both ends within half the true length; ``loose_pcp`` takes
+               the two ends' mean distance
+    ========== ===================================================================================
+    """
+
+    skeleton: Skeleton
+    matches: Sequence[Match]
+    #: How many of the images the model was trained on.
+    training_images: int = 0
+
+    @property
+    def caveat(self) -> str:
+        """A sentence on why the errors are too low, or nothing."""
+        if not self.training_images:
+            return ""
+        images = len({id(match.image) for match in self.matches})
+        return (
+            f"The model was trained on {self.training_images:,} of these {images:,} images, so it "
+            "will do worse on new ones. Evaluate on labels that it has not seen."
+        )
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """``(objects, points)`` pixels; NaN where unlabelled."""
+        return np.array([match.errors for match in self.matches])
+
+    @cached_property
+    def relative_errors(self) -> np.ndarray:
+        """``errors`` as shares of the longer side of each object's box."""
+        return self.errors / [[match.object_size] for match in self.matches]
+
+    @cached_property
+    def overall(self) -> dict[str, float]:
+        """Every measure, over all points."""
+        measures = _pooled(self.errors, self.relative_errors)
+        if len(limbs := self._limbs_right()):
+            measures["pcp"] = 100 * float(limbs.mean())
+        if self.sticks:
+            for name, right in self._sticks_right.items():
+                measures[name] = 100 * float(np.nanmean(right))
+        for name in ("trimmed200", "rmse300"):
+            measures[name] = float(np.mean([part[name] for part in self.parts.values()]))
+        return measures
+
+    @cached_property
+    def parts(self) -> dict[str, dict[str, float]]:
+        """The measures of each point that is labelled at least once, by name."""
+        per_width = self.errors / [[match.width] for match in self.matches]
+        parts = {}
+        for point, name in enumerate(self.skeleton.names):
+            scaled = np.sort(per_width[np.isfinite(self.errors[:, point]), point])
+            if len(scaled):
+                parts[name] = _pooled(self.errors[:, point], self.relative_errors[:, point]) | {
+                    "trimmed200": 200 * float(scaled[: math.ceil(0.9 * len(scaled))].mean()),
+                    "rmse300": 300 * float(np.sqrt(np.mean(scaled**2))),
+                }
+        return parts
+
+    @cached_property
+    def sticks(self) -> dict[str, dict[str, float]]:
+        """The measures of each of the skeleton's sticks that is labelled at least once, by name."""
+        return {
+            name: {
+                key: 100 * float(np.nanmean(v[:, part])) for key, v in self._sticks_right.items()
+            }
+            for part, (name, _, _) in enumerate(self.skeleton.sticks)
+            if np.isfinite(self._sticks_right["overlap"][:, part]).any()
+        }
+
+    @cached_property
+    def _sticks_right(self) -> dict[str, np.ndarray]:
+        from partwise.evaluation.sticks import sticks_right
+
+        ends = np.array([stick[1:] for stick in self.skeleton.sticks])
+        truth = np.array([match.truth.xy for match in self.matches])
+        guess = np.array([m.pose.xy if m.pose else m.truth.xy * np.nan for m in self.matches])
+        names = [name for name, _, _ in self.skeleton.sticks]
+        return sticks_right(names, truth[:, ends], guess[:, ends])
+
+    def as_dict(self) -> dict[str, Any]:
+        """The overall measures, and each point's under "parts", to two decimals."""
+
+        def rounded(measures: dict[str, float]) -> dict[str, Any]:
+            return {name: round(value, 2) for name, value in measures.items()}
+
+        parts = {name: rounded(measures) for name, measures in self.parts.items()}
+        counts = {"objects": len(self.matches), "training_images": self.training_images}
+        content = rounded(self.overall) | counts | {"parts": parts}
+        if self.sticks:
+            content["sticks"] = {name: rounded(values) for name, values in self.sticks.items()}
+        return content
+
+    def __getitem__(self, measure: str) -> float:
+        return self.overall[measure]
+
+    def __repr__(self) -> str:
+        columns = ["points", "mean", "median", *(f"pck{percent}" for percent in PCK_PERCENTS)]
+        columns += ["trimmed200", "rmse300"]
+        rows = [*self.parts.items(), ("all", self.overall)]
+        width = max(len(name) for name, _ in rows)
+        lines = [" " * width + "".join(f"  {column:>7}" for column in columns)]
+        lines += [
+            f"{name:<{width}}{measures['points']:>9}"
+            + "".join(f"  {measures[key]:>{max(len(key), 7)}.2f}" for key in columns[1:])
+            for name, measures in rows
+        ]
+        others = [
+            f"{name} {value:.2f}" for name, value in self.overall.items() if name not in columns
+        ]
+        return "\n".join([*lines, "", ", ".join(others), self.caveat]).rstrip()
+
+    def _limbs_right(self) -> np.ndarray:
+        start, end = np.array(self.skeleton.edges, int).reshape(-1, 2).T
+        truth = np.array([match.truth.xy for match in self.matches])
+        lengths = np.linalg.norm(truth[:, start] - truth[:, end], axis=2)
+        worst = np.maximum(self.errors[:, start], self.errors[:, end])
+        return (worst <= lengths / 2)[np.isfinite(lengths)]
+
+
+def _pooled(errors: np.ndarray, relative: np.ndarray) -> dict[str, float]:
+    labelled = np.isfinite(errors)
+    errors, relative = errors[labelled], relative[labelled]
+    measures = {
+        "points": len(errors),
+        "mean": float(errors.mean()),
+        "median": float(np.median(errors)),
+    }
+    return measures | {f"pck{p}": 100 * float(np.mean(relative <= p / 100)) for p in PCK_PERCENTS}

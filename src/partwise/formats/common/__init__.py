@@ -1,0 +1,1 @@
+"""What the formats share: recognising, reading and writing them, and finding their images."""

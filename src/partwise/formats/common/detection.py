@@ -1,0 +1,164 @@
+"""Recognising the format of a label file, a project or a folder from what it holds."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from partwise.formats.common.documents import read_json, read_text, read_yaml, xml_root_tag
+from partwise.formats.common.jobs import listing
+from partwise.formats.common.registry import FORMATS
+from partwise.formats.common.sidecar import SUFFIX as NOTES_SUFFIX
+from partwise.formats.common.spreadsheets import find_header
+from partwise.media.folders import is_image, is_video, walk_files
+from partwise.support.errors import InputError
+
+_BY_SUFFIX = {
+    ".tps": "tps",
+    ".pts": "pts",
+    ".slp": "sleap",
+    ".h5": "deeplabcut",
+    ".hdf5": "deeplabcut",
+}
+_YAML = (".yaml", ".yml")
+_SPREADSHEETS = (".xlsx", ".ods", ".numbers")
+_SUFFIXES = (*_BY_SUFFIX, *_YAML, *_SPREADSHEETS, ".json", ".xml", ".csv", ".tsv", ".txt", ".xls")
+#: Formats whose labels are spread over many files.
+_GATHERED = ("pts", "labelme", "yolo", "imagej")
+_HEAD_CHARACTERS = 65_536
+_TPS = re.compile(r"^\s*LM3?\s*=", re.IGNORECASE | re.MULTILINE)
+_VIA = re.compile(
+    r'_via_|"shape_attributes"|region_shape_attributes|"vid_list"|VGG Image Annotator'
+)
+_KNOWN = "COCO, DeepLabCut, SLEAP, TPS, dlib, .pts, YOLO, LabelMe, CVAT, Label Studio or ImageJ"
+
+
+def is_label_file(path: str | os.PathLike[str]) -> bool:
+    """Whether ``path`` is named like a label file, in any letter case. A folder is not."""
+    return Path(path).suffix.lower() in _SUFFIXES and not Path(path).is_dir()
+
+
+def detect(path: Path) -> tuple[str, list[Path]]:
+    """The name of the format, and the label files to read."""
+    if path.is_dir():
+        return _detect_folder(path)
+    if not path.is_file():
+        raise InputError(f"Cannot find the labels {path}. Check the path.")
+    if path.suffix.lower() in _YAML:
+        return _detect_project(path)
+    return _file_format(path), [path]
+
+
+def _file_format(path: Path) -> str:
+    suffix = path.suffix.lower()
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    if suffix in _SPREADSHEETS:
+        raise InputError(f"{path} is a workbook. Save its sheet as CSV (UTF-8).")
+    if is_image(path) or is_video(path):
+        raise InputError(f"{path} is a picture or video, not labels. Give the label file.")
+    if suffix == ".xml":
+        return _xml_format(path)
+    head = read_text(path, _HEAD_CHARACTERS)
+    if not head.strip():
+        raise InputError(f"{path} is empty. Export the labels again.")
+    if _VIA.search(head):
+        raise InputError(
+            f"{path} is from the VGG Image Annotator (VIA), which partwise does not read. "
+            "Save its points as a table with the columns image, point, x and y."
+        )
+    if suffix == ".json" or head.lstrip()[0] in "{[":
+        return _json_format(path, head)
+    if _TPS.search(head):
+        return "tps"
+    if FORMATS["yolo"].module.LINE.match(head):
+        return "yolo"
+    for name in ("deeplabcut", "table", "imagej"):
+        if find_header(path, FORMATS[name].module.is_header):
+            return name
+    raise InputError(
+        f"{path} is not labels from {_KNOWN}, nor a table with a header such as "
+        "image,point,x,y or image,nose_x,nose_y. Export it as one of those."
+    )
+
+
+def _xml_format(path: Path) -> str:
+    formats = {"dataset": "dlib", "annotations": "cvat"}
+    if (tag := xml_root_tag(path)) not in formats:
+        raise InputError(f"{path} is XML from neither dlib nor CVAT. Export it as one of those.")
+    return formats[tag]
+
+
+def _json_format(path: Path, head: str) -> str:
+    """Decided from the keys, so that a large file is parsed only once."""
+    for text in (head, None):
+        has = _key_test(text or read_text(path))
+        if has("shapes") and (has("shape_type") or has("imagePath") or has("points")):
+            return "labelme"
+        if has("keypointlabels") or has("from_name"):
+            return "label-studio"
+        if head.lstrip().startswith("[") and has("image_id"):
+            raise InputError(
+                f"{path} is a list of COCO results, which names no images or points. "
+                "Put it under 'annotations' in a COCO file that has 'images' and 'categories'."
+            )
+        if head.lstrip().startswith("{") and (has("categories") or has("file_name")):
+            return "coco"
+    read_json(path)  # If it is not JSON at all, that is the cause to name.
+    raise InputError(
+        f"{path} is not COCO keypoints, LabelMe or Label Studio JSON. Export it as one of those."
+    )
+
+
+def _key_test(text: str) -> Callable[[str], bool]:
+    return lambda key: re.search(f'"{key}"\\s*:', text) is not None
+
+
+def _detect_project(path: Path) -> tuple[str, list[Path]]:
+    config = read_yaml(path)
+    if "kpt_shape" in config:
+        return "yolo", FORMATS["yolo"].module.dataset_files(path, config)
+    if files := FORMATS["deeplabcut"].module.project_files(path.parent):
+        return "deeplabcut", files
+    raise InputError(
+        f"{path} has no YOLO kpt_shape, and no DeepLabCut CollectedData files lie below it. "
+        "Give the label file itself."
+    )
+
+
+def _is_candidate(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES) and not name.endswith(NOTES_SUFFIX)
+
+
+def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
+    if files := FORMATS["deeplabcut"].module.project_files(folder):
+        return "deeplabcut", files
+    candidates = list(walk_files(folder, _is_candidate))
+    # Once one file shows a format, its siblings are read as that, so that none is quietly missed.
+    found: dict[str, list[Path]] = {}
+    gathered: dict[str, str] = {}
+    siblings: dict[str, list[Path]] = {}
+    for path in candidates:
+        suffix = path.suffix.lower()
+        siblings.setdefault(suffix, []).append(path)
+        if suffix in _YAML or suffix in gathered:
+            continue
+        try:
+            name = _file_format(path)
+        except InputError:
+            continue
+        if name in _GATHERED:
+            gathered[suffix] = name
+        else:
+            found.setdefault(name, []).append(path)
+    for suffix, name in gathered.items():
+        found.setdefault(name, []).extend(siblings[suffix])
+    choices = [
+        path for name, paths in found.items() for path in paths[: 1 if name in _GATHERED else None]
+    ]
+    if len(choices) > 1:
+        names = listing([path.relative_to(folder) for path in choices])
+        raise InputError(f"{folder} holds several sets of labels ({names}). Give one of them.")
+    if not choices:
+        raise InputError(f"{folder} holds no labels from {_KNOWN}. Give the label file.")
+    return next(iter(found.items()))

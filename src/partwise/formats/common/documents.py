@@ -1,0 +1,98 @@
+"""Parsing text, JSON, YAML and XML within the stated limits, with errors that name the file."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+from xml.etree import ElementTree
+
+from partwise.support.errors import InputError
+from partwise.support.limits import MAX_CONFIG_BYTES, MAX_LABEL_BYTES
+
+
+def require_size(path: Path, limit: int = MAX_LABEL_BYTES) -> None:
+    """Refuse a file that is too large, before any of it is read."""
+    if path.stat().st_size > limit:
+        raise InputError(f"{path} is above the limit of {limit:,} bytes. Split it into parts.")
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """A UTF-8 file within the size limit, with every line ending as a newline."""
+    require_size(path)
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def read_text(path: Path, characters: int = -1) -> str:
+    """The file, or its first ``characters``."""
+    with open_text(path) as file:
+        return file.read(characters)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path} is not valid JSON: {error.msg} at line {error.lineno}. Export it again."
+        ) from None
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    """A YAML mapping of plain values; empty if the file holds something else."""
+    import yaml
+
+    require_size(path, MAX_CONFIG_BYTES)
+    try:
+        content = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f" at line {mark.line + 1}" if mark else ""
+        raise InputError(f"{path} is not valid YAML{place}. Correct it.") from None
+    return content if isinstance(content, dict) else {}
+
+
+def xml_root_tag(path: Path) -> str:
+    """The outermost tag. A document type, which is where entities are declared, is refused."""
+    from defusedxml import DefusedXmlException
+    from defusedxml.ElementTree import iterparse
+
+    require_size(path)
+    try:
+        with path.open("rb") as file:
+            return next(iterparse(file, ("start",), forbid_dtd=True))[1].tag
+    except DefusedXmlException:
+        raise InputError(
+            f"{path} has a DOCTYPE; partwise does not expand XML entities. Remove it."
+        ) from None
+    except ElementTree.ParseError as error:
+        raise _not_xml(path, error) from None
+
+
+def xml_elements(path: Path, *tags: str) -> Iterator[ElementTree.Element]:
+    """Each element with one of ``tags``, complete, and freed once the next is asked for."""
+    xml_root_tag(path)  # With no document type, the much faster standard parser is safe.
+    try:
+        with path.open("rb") as file:
+            for _, element in ElementTree.iterparse(file):
+                if element.tag in tags:
+                    yield element
+                    element.clear()
+    except ElementTree.ParseError as error:
+        raise _not_xml(path, error) from None
+
+
+def _not_xml(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} is not valid XML: {error}. Export it again.")
+
+
+def text_of(value: Any) -> str:
+    """A name from a parsed file, where it may have been typed as a number."""
+    if not isinstance(value, (str, int, float)):
+        raise TypeError(f"a name is {'missing' if value is None else 'not text'}")
+    return str(value)

@@ -1,0 +1,173 @@
+"""What a format's reader and writer are given."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TextIO
+
+from partwise.data.labels import LabelledImage
+from partwise.data.skeleton import Skeleton
+from partwise.support.errors import InputError
+from partwise.support.files import atomic_path
+
+_LISTED = 12
+#: What Python raises when a parsed file does not have the structure that its format prescribes.
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+
+
+@dataclass
+class Request:
+    """One reading of labels.
+
+    Attributes
+    ----------
+    path
+        The file or folder that the user named.
+    files
+        The label files to read.
+    base
+        The folder that image names start from. A reader may move it before naming any.
+    aliases
+        A second name to look for where an image's own is not found.
+    problems
+        One message for each record that was left out.
+    """
+
+    path: Path
+    files: list[Path]
+    base: Path
+    images: Path | None = None
+    category: str | None = None
+    aliases: dict[str, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    _routes: dict[str, str] = field(default_factory=dict)
+
+    def choose(self, categories: Sequence[str]) -> str:
+        """The class of object to read, from those that the file holds."""
+        if not categories:
+            raise self.no_points()
+        if self.category is None and len(categories) == 1:
+            return categories[0]
+        if self.category is None:
+            raise InputError(
+                f"{self.path} labels several classes ({listing(categories)}). "
+                "Pick one with --category."
+            )
+        matches = [name for name in categories if name == self.category] or [
+            name for name in categories if name.casefold() == self.category.casefold()
+        ]
+        if len(matches) != 1:
+            raise InputError(
+                f"{self.path} has no points of class {self.category!r}. "
+                f"Give --category one of: {listing(categories)}."
+            )
+        return matches[0]
+
+    def no_points(self) -> InputError:
+        """The error for a file that gave nothing to work with."""
+        if self.problems:
+            return self.unresolved()
+        return InputError(f"{self.path} holds no labelled points. Label some and export it again.")
+
+    def unresolved(self) -> InputError:
+        """The error for records that were left out."""
+        return first_of(self.problems)
+
+    def name_beside(self, file: Path, name: str) -> str:
+        """An image's name as given in one of ``files``, restated from ``base``."""
+        name = name.replace("\\", "/")
+        if name.startswith("/") or name[1:2] == ":":
+            return name
+        folder = str(file).removesuffix(file.name)
+        if folder not in self._routes:
+            try:
+                self._routes[folder] = os.path.relpath(file.parent, self.base)
+            except ValueError:  # It is on another drive.
+                self._routes[folder] = str(file.parent.absolute())
+        return os.path.normpath(f"{self._routes[folder]}/{name}").replace("\\", "/")
+
+    @contextmanager
+    def record(self, file: object) -> Iterator[None]:
+        """Read one record or file of many: if it is at fault, note that and carry on."""
+        try:
+            yield
+        except (InputError, OSError, *_MALFORMED) as error:
+            self.problems.append(str(_as_input_error(error, file, "labels")))
+
+
+@dataclass
+class Output:
+    """One writing of labels.
+
+    Attributes
+    ----------
+    images
+        In the format's own coordinates, each source's ``name`` being what to write. One pass only.
+    individuals
+        The least number of objects per image to make room for.
+    provenance
+        Which model made predictions, and from which video.
+    stage
+        Gives the path to write in place of each file, so that all of them appear together.
+    discard
+        Deletes a file of an earlier output once the new one is in place.
+    """
+
+    path: Path
+    format: str
+    skeleton: Skeleton
+    images: Iterable[LabelledImage]
+    predicted: bool
+    individuals: int = 1
+    provenance: dict[str, str] = field(default_factory=dict)
+    stage: Callable[[Path], Path] = Path
+    discard: Callable[[Path], None] = Path.unlink
+
+    def open(self, path: Path | None = None) -> AbstractContextManager[TextIO]:
+        """The output as a text file, or another of its files."""
+        return text_file(self.stage(path or self.path))
+
+
+@contextmanager
+def text_file(path: Path) -> Iterator[TextIO]:
+    """A UTF-8 file that appears at ``path`` only when it is whole."""
+    with (
+        atomic_path(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        yield file
+
+
+@contextmanager
+def well_formed(file: object, kind: str) -> Iterator[None]:
+    """Report a file that cannot be opened, or lacks its format's structure, as bad input."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, *_MALFORMED) as error:
+        raise _as_input_error(error, file, kind) from error
+
+
+def _as_input_error(error: BaseException, file: object, kind: str) -> InputError:
+    if isinstance(error, InputError):
+        return error
+    if isinstance(error, OSError):
+        return InputError(f"Cannot read {file}: {error.strerror or error}. Check it.")
+    cause = f"an entry lacks {error}" if isinstance(error, KeyError) else str(error)
+    return InputError(
+        f"Cannot read {file} as {kind}: {' '.join(cause.split())[:150]}. Export it again."
+    )
+
+
+def first_of(problems: Sequence[str]) -> InputError:
+    """One line for several problems."""
+    others = f" ({len(problems) - 1} more records have problems.)" if len(problems) > 1 else ""
+    return InputError(problems[0] + others)
+
+
+def listing(names: Sequence[object]) -> str:
+    """Names for a message, cut short if there are many."""
+    return ", ".join(map(str, names[:_LISTED])) + (", ..." if len(names) > _LISTED else "")

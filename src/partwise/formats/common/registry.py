@@ -1,0 +1,102 @@
+"""The table of formats: what each is called, how it measures, and what it can hold."""
+
+import os
+from dataclasses import dataclass
+from enum import Flag, auto
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from partwise.formats.common.conventions import (
+    FRACTIONS,
+    ONE_BASED,
+    PERCENTAGES,
+    PIXELS,
+    UNROTATED,
+    Y_UP,
+    Convention,
+)
+from partwise.support.errors import InputError
+
+
+class Holds(Flag):
+    """What a format has a place for, beyond the positions of points.
+
+    ``ORDER`` is the list of all points, even those that no object has. ``EVERYTHING`` is all that
+    reading gives, which leaves out the ``PROVENANCE`` of predictions.
+    """
+
+    NAMES = auto()
+    ORDER = auto()
+    HIDDEN = auto()
+    SCALE = auto()
+    PREDICTED = auto()
+    FRAMES = auto()
+    PROVENANCE = auto()
+    EVERYTHING = NAMES | ORDER | HIDDEN | SCALE | PREDICTED | FRAMES
+
+
+@dataclass(frozen=True)
+class Format:
+    """One label format.
+
+    Attributes
+    ----------
+    title
+        Its name in messages.
+    module_name
+        The module with its ``read(request)``, and its ``write(output)`` if it can be written.
+        Both work in the format's own coordinates.
+    suffixes
+        The extensions of an output that choose it. None if it is only read.
+    folder
+        Whether it has a file per image, so that labels are a folder that includes the images.
+    """
+
+    title: str
+    module_name: str
+    suffixes: tuple[str, ...] | None = None
+    holds: Holds = Holds.EVERYTHING
+    convention: Convention = PIXELS
+    folder: bool = False
+
+    @property
+    def module(self) -> Any:
+        return import_module(f"partwise.formats.{self.module_name}")
+
+
+_DEEPLABCUT = ~(Holds.HIDDEN | Holds.SCALE | Holds.PROVENANCE)
+_YOLO = Holds.NAMES | Holds.ORDER | Holds.HIDDEN
+FORMATS = {
+    "coco": Format("COCO keypoints", "coco", (".json",), Holds.EVERYTHING | Holds.PROVENANCE),
+    "deeplabcut": Format("DeepLabCut", "deeplabcut", (".csv", ".h5", ".hdf5"), _DEEPLABCUT),
+    "sleap": Format("SLEAP", "sleap", (".slp",), ~Holds.SCALE, UNROTATED),
+    "tps": Format("TPS", "tps", (".tps",), Holds.ORDER | Holds.SCALE, Y_UP),
+    "dlib": Format("dlib XML", "dlib", (".xml",), Holds.NAMES | Holds.HIDDEN),
+    "pts": Format("ibug .pts", "pts", (".pts",), Holds.ORDER, ONE_BASED, folder=True),
+    "yolo": Format("YOLO pose", "yolo", (".yaml", ".yml"), _YOLO, FRACTIONS, folder=True),
+    "table": Format("a table", "table", (".tsv",)),
+    "long-table": Format("a table", "table", ()),
+    "labelme": Format("LabelMe", "labelme"),
+    "cvat": Format("CVAT XML", "cvat"),
+    "label-studio": Format("Label Studio JSON", "label_studio", convention=PERCENTAGES),
+    "imagej": Format("an ImageJ table", "imagej", convention=UNROTATED),
+}
+WRITABLE_FORMATS = tuple(name for name, format in FORMATS.items() if format.suffixes is not None)
+
+
+def output_format(path: str | os.PathLike[str], format: str | None = None) -> str:
+    """The name of the format that writing to ``path`` would use; ``InputError`` if none would."""
+    if format is not None:
+        if format.lower() not in WRITABLE_FORMATS:
+            raise InputError(
+                f"Cannot write {path} as {format!r}. Use one of: {', '.join(WRITABLE_FORMATS)}."
+            )
+        return format.lower()
+    by_suffix = {suffix: name for name in FORMATS for suffix in FORMATS[name].suffixes or ()}
+    if (suffix := Path(path).suffix.lower()) not in by_suffix:
+        raise InputError(
+            f"Cannot tell which format to write from the name {path}. "
+            f"End it in one of {', '.join(by_suffix)}, or give --format."
+        )
+    return by_suffix[suffix]

@@ -1,0 +1,177 @@
+"""Writing labels in any format: place their images, convert their coordinates, add notes."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from partwise.data.labels import LabelledImage, Labels
+from partwise.data.provenance import sources_of
+from partwise.data.skeleton import Skeleton
+from partwise.formats.common.conventions import PIXELS
+from partwise.formats.common.detection import detect
+from partwise.formats.common.image_files import named_from, named_in_project, with_frames_saved
+from partwise.formats.common.jobs import Output, first_of
+from partwise.formats.common.output_files import check_labels_output, label_target, picture_folder
+from partwise.formats.common.reading import read_labels, size_of
+from partwise.formats.common.registry import FORMATS, Holds, output_format
+from partwise.formats.common.sidecar import Notes
+from partwise.media.folders import is_video
+from partwise.support.errors import InputError
+from partwise.support.files import file_identity
+from partwise.support.outputs import Guard, Source
+
+
+def write_labels(
+    labels: Labels,
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    partial: bool = False,
+    overwrite: bool = False,
+) -> list[str]:
+    """Write labels atomically, naming the images that were found by their path from the output.
+
+    Parameters
+    ----------
+    format
+        One of ``WRITABLE_FORMATS``. By default the extension decides.
+    partial
+        TPS and YOLO need each image's size. By default an image whose size cannot be found raises
+        ``InputError`` and nothing is written; with ``partial=True`` it is left out.
+    overwrite
+        Also replace a file in this format that was edited, came from elsewhere, has other
+        pictures, or is the one that ``labels`` were read from.
+
+    Returns
+    -------
+    A message for each image that was left out.
+    """
+    identity = labels.path and file_identity(labels.path)
+    if not overwrite and identity and identity == file_identity(Path(path)):
+        raise InputError(
+            f"{path} is where these labels came from. Choose another name, or pass overwrite=True."
+        )
+    return _write_labels(labels, path, format, partial, overwrite, [], "a call of write_labels")
+
+
+def write_predictions(
+    path: str | os.PathLike[str],
+    skeleton: Skeleton,
+    images: Iterable[LabelledImage],
+    *,
+    individuals: int = 1,
+    format: str | None = None,
+    guard: Guard | None = None,
+    sources: frozenset[Source] = frozenset(),
+    provenance: dict[str, str] | None = None,
+) -> None:
+    """Write a model's results for the pictures ``sources``, marked as predictions.
+
+    ``images`` is iterated once. COCO and DeepLabCut CSV take any number of them in flat memory;
+    the other formats hold them all. ``individuals`` is the least number of objects that a
+    DeepLabCut file has columns for; it gets more if some image has more. An object without
+    confidences is a person's, and is written exactly.
+    """
+    name = output_format(path, format)
+    output = Output(Path(path), name, skeleton, images, True, individuals, provenance or {})
+    _write(output, guard or Guard(), sources, leave_out=False)
+
+
+def convert_labels(
+    source: str | os.PathLike[str],
+    target: str | os.PathLike[str],
+    *,
+    images: str | os.PathLike[str] | None = None,
+    category: str | None = None,
+    format: str | None = None,
+    overwrite: bool = False,
+) -> tuple[Labels, list[str]]:
+    """Write every record of ``source`` that can be resolved to ``target``, never over an input.
+
+    Returns the labels that were read, and a message for each record that was left out.
+    """
+    output_format(target, format)
+    labels = read_labels(source, images=images, category=category, partial=True)
+    files = [Path(source), *detect(Path(source))[1]]
+    origin = os.path.realpath(source)
+    problems = _write_labels(labels, target, format, True, overwrite, files, origin)
+    return labels, [*labels.skipped, *problems]
+
+
+def _write_labels(
+    labels: Labels,
+    path: str | os.PathLike[str],
+    format: str | None,
+    leave_out: bool,
+    overwrite: bool,
+    files: list[Path],
+    origin: str,
+) -> list[str]:
+    """Labels are made anew only from the same ``origin``: others may hold a person's changes."""
+    name = output_format(path, format)
+    output = Output(Path(path), name, labels.skeleton, labels.images, labels.predicted)
+    pictures = [image.source for image in labels]
+    guard = Guard(overwrite, [*files, *(picture.path for picture in pictures)])
+    sources = sources_of(pictures, content=False) | {Source(origin, None, labels.skeleton.category)}
+    return _write(output, guard, sources, leave_out)
+
+
+def _write(output: Output, guard: Guard, sources: frozenset[Source], leave_out: bool) -> list[str]:
+    format = FORMATS[output.format]
+    problems: list[str] = []
+    if format.convention.needs_size:
+        output.images = list(_sized(output, problems))
+        if problems and not (leave_out and output.images):
+            raise first_of(problems)
+    check_labels_output(output.path, output.format, guard, sources, output.predicted)
+    target = partial(label_target, output.path, output.format, sources, output.predicted)
+    notes, stale = Notes(format), list[Path]()
+
+    def converted(images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
+        for image in images:
+            notes.add(image, output.predicted)
+            yield image if format.convention is PIXELS else format.convention.from_pixels(image)
+
+    with ExitStack() as staged:
+        output.stage = lambda file: staged.enter_context(guard.writing(target(file)))
+        output.discard = stale.append
+        images = format.module.place(output) if format.folder else _placed(output)
+        format.module.write(replace(output, images=converted(images)))
+        notes.save(output)
+    for file in stale:
+        guard.remove(target(file))
+    return problems
+
+
+def _sized(output: Output, problems: list[str]) -> Iterator[LabelledImage]:
+    cached_size = cache(size_of)
+    for image in output.images:
+        try:
+            if image.size is None and image.instances:
+                source = image.source
+                if source.path is not None and is_video(source.path):
+                    source = replace(source, frame=0)  # Its frames share a size: open it once.
+                image = replace(image, size=cached_size(source, output.path))
+            yield image
+        except InputError as error:
+            problems.append(str(error))
+
+
+def _placed(output: Output) -> Iterator[LabelledImage]:
+    """Other tools train from image files, so labelled frames are saved; predicted ones are not."""
+    holds_frames = Holds.FRAMES in FORMATS[output.format].holds
+    is_sleap = output.format == "sleap"
+    images = output.images
+    if is_sleap or not (output.predicted and holds_frames):
+        images = with_frames_saved(
+            list(images),
+            picture_folder(output.path, output.format),
+            embedded_only=is_sleap,
+            rename_absent=not holds_frames,
+        )
+    # SLEAP follows a relative path from wherever it was started, so it needs the whole one.
+    named = named_from(None if is_sleap else output.path.parent, images)
+    return named_in_project(output.path, named) if output.format == "deeplabcut" else named

@@ -1,0 +1,1 @@
+"""Terms that score the pixels at each of a part's states."""

@@ -1,0 +1,1 @@
+"""Terms that score a part's state against its parent's."""

@@ -1,0 +1,1 @@
+"""Overlays, pictures of models, and charts."""

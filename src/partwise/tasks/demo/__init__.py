@@ -1,0 +1,1 @@
+"""The demo, and the synthetic figures that it trains on."""

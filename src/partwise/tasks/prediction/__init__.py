@@ -1,0 +1,1 @@
+"""Predicting over images and videos, and writing the results."""

@@ -1,0 +1,147 @@
+"""A run's observations on disk as they are made, so that it can resume after any interruption.
+
+SQLite gives what a plain file would not: whole records after a kill or a full disk, and a lock
+against a second run on the same output.
+"""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from partwise.data.pose import Pose
+from partwise.data.skeleton import Skeleton
+from partwise.support.errors import InputError
+from partwise.tasks.prediction.per_image import ImageResult
+
+#: The most work that a kill can lose.
+_COMMIT_SECONDS = 0.5
+_TABLES = """
+    CREATE TABLE IF NOT EXISTS run (fingerprint);
+    CREATE TABLE IF NOT EXISTS finished (clip PRIMARY KEY);
+    CREATE TABLE IF NOT EXISTS pictures (
+        clip, number, width, height, time, problem, poses, thumbnail, PRIMARY KEY (clip, number)
+    );
+"""
+#: Per point: x, y, confidence, visible, the covariance, and the pose's score.
+_COLUMNS = 9
+
+
+class Journal:
+    """Observations by clip, each clip's in order from its first picture."""
+
+    def __init__(self, database: sqlite3.Connection, skeleton: Skeleton) -> None:
+        self._database, self._skeleton = database, skeleton
+        self._committed = time.monotonic()
+        counts = database.execute("SELECT clip, count(*) FROM pictures GROUP BY clip")
+        self.counts: dict[int, int] = dict(counts)
+        self.finished = {clip for (clip,) in database.execute("SELECT clip FROM finished")}
+
+    def add(self, clip: int, seen: ImageResult) -> None:
+        number = self.counts.get(clip, 0)
+        poses = b"".join(map(_packed, seen.poses))
+        thumbnail = None if seen.thumbnail is None else seen.thumbnail.tobytes()
+        problem = seen.problem and seen.problem.encode(errors="backslashreplace").decode()
+        row = (clip, number, *(seen.size or (None, None)), seen.time, problem, poses, thumbnail)
+        self._database.execute("INSERT INTO pictures VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self.counts[clip] = number + 1
+        if time.monotonic() - self._committed > _COMMIT_SECONDS:
+            self.commit()
+
+    def finish(self, clip: int) -> None:
+        self._database.execute("INSERT OR IGNORE INTO finished VALUES (?)", (clip,))
+        self.finished.add(clip)
+
+    def commit(self) -> None:
+        self._database.commit()
+        self._committed = time.monotonic()
+
+    def observations(self, clip: int) -> Iterator[ImageResult]:
+        query = "SELECT * FROM pictures WHERE clip = ? ORDER BY number"
+        for *_, width, height, seconds, problem, poses, thumbnail in self._database.execute(
+            query, (clip,)
+        ):
+            tables = np.frombuffer(poses).reshape(-1, len(self._skeleton), _COLUMNS)
+            yield ImageResult(
+                [_unpacked(self._skeleton, table) for table in tables],
+                None if width is None else (width, height),
+                seconds,
+                problem,
+                None if thumbnail is None else np.frombuffer(thumbnail, np.uint8),
+            )
+
+    def times(self, clip: int) -> Iterator[tuple[int, float]]:
+        """Each frame's number and seconds."""
+        query = "SELECT number, time FROM pictures WHERE clip = ? AND time NOT NULL ORDER BY number"
+        return self._database.execute(query, (clip,))
+
+    def readable(self, clip: int) -> list[int]:
+        """The numbers of the pictures that could be read."""
+        query = "SELECT number FROM pictures WHERE clip = ? AND problem IS NULL"
+        return [number for (number,) in self._database.execute(query, (clip,))]
+
+    def problems(self, clip: int) -> list[str]:
+        query = "SELECT problem FROM pictures WHERE clip = ? AND problem NOT NULL ORDER BY number"
+        return [problem for (problem,) in self._database.execute(query, (clip,))]
+
+
+def journal_path(out: Path) -> Path:
+    return out.with_name(f".{out.name}.resume")
+
+
+@contextmanager
+def open_journal(out: Path, fingerprint: str, skeleton: Skeleton) -> Iterator[Journal]:
+    """The journal for ``out``, emptied unless it is of the same run, and removed on success."""
+    path = journal_path(out)
+    try:
+        with closing(_connect(path, fingerprint)) as database:
+            try:
+                yield Journal(database, skeleton)
+            except (KeyboardInterrupt, InputError):
+                database.commit()
+                raise
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise InputError(f"Another run is writing {out}. Wait for it to end.") from None
+        if error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT:
+            raise InputError(f"{path} is damaged. Delete it to start again.") from None
+        raise InputError(
+            f"Cannot write beside {out}: {error}. Free space, then run the same command to resume."
+        ) from error
+    with suppress(OSError):
+        path.unlink()
+
+
+def _connect(path: Path, fingerprint: str) -> sqlite3.Connection:
+    database = sqlite3.connect(path, timeout=0)
+    try:
+        database.executescript(f"PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; {_TABLES}")
+        if database.execute("SELECT fingerprint FROM run").fetchall() != [(fingerprint,)]:
+            for table in ("run", "finished", "pictures"):
+                database.execute(f"DELETE FROM {table}")
+            database.execute("INSERT INTO run VALUES (?)", (fingerprint,))
+        database.commit()
+    except sqlite3.DatabaseError as error:
+        database.close()
+        if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+            raise
+        path.unlink()
+        return _connect(path, fingerprint)
+    return database
+
+
+def _packed(pose: Pose) -> bytes:
+    table = np.empty((len(pose.xy), _COLUMNS))
+    table[:, :2], table[:, 2], table[:, 3] = pose.xy, pose.confidence, pose.visible
+    table[:, 4:8], table[:, 8] = pose.covariance.reshape(-1, 4), pose.score
+    return table.tobytes()
+
+
+def _unpacked(skeleton: Skeleton, table: np.ndarray) -> Pose:
+    covariance = table[:, 4:8].reshape(-1, 2, 2)
+    return Pose(
+        skeleton, table[:, :2], table[:, 2], covariance, table[:, 3] > 0, float(table[0, 8])
+    )

@@ -1,0 +1,1 @@
+"""Following objects through time: smoothing, identities and scene cuts."""

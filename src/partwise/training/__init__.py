@@ -1,0 +1,1 @@
+"""The one pipeline from labels to a calibrated detector, which every recipe goes through."""

@@ -1,0 +1,141 @@
+"""The one place where a recipe hands its model to the learner that the user chose."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.detector.summary import Summary
+from partwise.learning.ascent import fit_two_stage
+from partwise.learning.conditional import fit_conditional, penalised_loss
+from partwise.learning.examples import Example
+from partwise.learning.generative import estimate
+from partwise.learning.stochastic import Supply, fit_stochastic
+from partwise.model.parts import PartModel
+from partwise.model.terms import EncodedView
+from partwise.support.progress import Progress
+from partwise.support.threads import Mapper
+from partwise.training import margin
+from partwise.training.options import Learner, Options
+
+#: The most examples that are drawn from a supply for a learner that needs all of them at once.
+_MOST_FIXED = 120
+
+
+class Schedule(NamedTuple):
+    """A recipe's own settings for the learners.
+
+    Attributes
+    ----------
+    ridge, steps
+        For ``conditional``: the penalty on the mean loss, and the most L-BFGS steps. The two-stage
+        ascent takes that many steps in each stage, of the fixed sizes ``rates``.
+    penalty
+        For ``margin``: the objective's C when negatives have every part wrong.
+    examples
+        How many examples stochastic steps take from an endless supply.
+    """
+
+    ridge: float = 0.03
+    steps: int = 30
+    rates: tuple[float, float] = (0.1, 0.02)
+    penalty: float = 3e-4
+    examples: int = 0
+
+
+class Learned(NamedTuple):
+    """A fitted model, with the objective it reached and, for ``margin``, the certified gap.
+
+    The objective of ``generative`` is the conditional learner's, so that the two compare.
+    """
+
+    model: PartModel
+    learner: Learner
+    objective: float
+    gap: float | None = None
+    notes: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()
+
+    def summary(self, choices: Sequence[str] = ()) -> Summary:
+        return Summary(
+            learner=self.learner,
+            objective=self.objective,
+            gap=self.gap,
+            choices=(*choices, *self.notes),
+            advice=self.advice,
+        )
+
+
+def learn(
+    model: PartModel,
+    examples: Sequence[Example] | Supply,
+    options: Options,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    mapper: Mapper,
+    progress: Progress,
+    backgrounds: Sequence[EncodedView] = (),
+) -> Learned:
+    """Fit the model's weights, starting from its own if it has any, else the generative ones.
+
+    ``margin`` takes ``backgrounds`` as further negatives.
+    """
+    learner = options.chosen_learner
+    if callable(examples):
+        if learner == "conditional" and not options.optimiser:
+            return _learn_stochastically(model, examples, schedule, rng, mapper, progress)
+        count = int(np.clip(schedule.examples / 8, 8, _MOST_FIXED))
+        examples = list(mapper(examples, range(count)))
+    coordinates = estimate(model, examples, rng, mapper)
+    if learner == "generative" or not len(model.weights):
+        model = model.with_weights(coordinates.generative)
+    if learner == "generative":
+        z = coordinates.from_weights(model.weights)
+        objective, _ = penalised_loss(model, examples, coordinates, z, schedule.ridge, mapper)
+        return Learned(model, learner, objective)
+    if learner == "conditional":
+        fit = fit_conditional
+        if options.optimiser == "two-stage":
+            fit = partial(fit_two_stage, rates=schedule.rates)
+        model, objective = fit(
+            model,
+            examples,
+            coordinates,
+            ridge=schedule.ridge,
+            steps=schedule.steps,
+            mapper=mapper,
+            progress=progress,
+        )
+        return Learned(model, learner, objective)
+    problem = margin.pose_problem(
+        model, examples, backgrounds, options, schedule.penalty, coordinates
+    )
+    proof = margin.solve(problem, options, progress)
+    model = margin.as_log_odds(problem.model_at(proof.weights), examples, mapper)
+    return Learned(model, learner, proof.primal, proof.gap, *margin.verdict(proof, options))
+
+
+def _learn_stochastically(
+    model: PartModel,
+    supply: Supply,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    mapper: Mapper,
+    progress: Progress,
+) -> Learned:
+    count = int(np.clip(schedule.examples / 12, 12, _MOST_FIXED))
+    coordinates = estimate(model, list(mapper(supply, range(count))), rng, mapper)
+    # The closed form takes every tap for independent evidence, and so is far too sure.
+    start = coordinates.generative.copy()
+    start[: model.appearance.size] *= 0.1
+    model, objective = fit_stochastic(
+        model.with_weights(start),
+        supply,
+        coordinates,
+        ridge=schedule.ridge,
+        examples=schedule.examples,
+        mapper=mapper,
+        progress=progress,
+    )
+    return Learned(model, "conditional", objective)

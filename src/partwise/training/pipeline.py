@@ -1,0 +1,115 @@
+"""From labels to a calibrated detector. Every recipe goes through these steps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from partwise.data.labels import Labels
+from partwise.detector.detector import Detector
+from partwise.media.images import require_labelled_sizes
+from partwise.support.errors import InputError
+from partwise.support.progress import Progress
+from partwise.support.threads import Mapper
+from partwise.training.calibration import calibrated
+from partwise.training.negatives import background_files
+from partwise.training.options import Options
+from partwise.training.samples import Dataset, Resolution, load_dataset
+from partwise.training.shape_statistics import ShapeStatistics, shape_statistics
+from partwise.training.threshold import ThresholdRule, with_threshold
+from partwise.training.validation import FoldModel, choose_folds
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRun:
+    """What is known before any pixels are read.
+
+    Attributes
+    ----------
+    backgrounds
+        The user's images without the object.
+    mapper
+        Runs the work on each image.
+    """
+
+    labels: Labels
+    statistics: ShapeStatistics
+    backgrounds: Sequence[Path]
+    options: Options
+    mapper: Mapper
+    progress: Progress
+
+
+class Recipe(Protocol):
+    """A choice of states, appearance, pair term and learner."""
+
+    @property
+    def resolution(self) -> Resolution:
+        """The pixels that it needs."""
+
+    @property
+    def most_folds(self) -> int: ...
+
+    @property
+    def threshold(self) -> ThresholdRule: ...
+
+    def can_learn(self, labels: Labels) -> bool:
+        """Whether these images, which label every point, are enough for it."""
+
+    def fit(
+        self, dataset: Dataset, folds: Sequence[np.ndarray]
+    ) -> tuple[Detector, list[FoldModel]]:
+        """A detector trained on everything, and the same kind trained without each fold."""
+
+
+def run_pipeline(
+    make_recipe: Callable[[TrainingRun], Recipe],
+    labels: Labels,
+    options: Options,
+    mapper: Mapper,
+    progress: Progress,
+) -> Detector:
+    labels = labels.labelled(options.first)
+    _check_labels(labels, options)
+    require_labelled_sizes(labels)
+    statistics = shape_statistics(labels, options.mirror)
+    backgrounds = background_files(options.negatives)
+    recipe = make_recipe(TrainingRun(labels, statistics, backgrounds, options, mapper, progress))
+    dataset = load_dataset(labels, statistics, recipe.resolution, options, progress)
+    folds = choose_folds(dataset, options, recipe.can_learn)[: recipe.most_folds]
+
+    detector, fold_models = recipe.fit(dataset, folds)
+
+    detector = calibrated(detector, fold_models, options.missing == "hidden")
+    detector = with_threshold(detector, fold_models, dataset, recipe.threshold, options, mapper)
+    used = len(dataset.labels)
+    left_out = [f"Only {used} of the images fit in the memory budget."] * (used < len(labels))
+    summary = replace(
+        detector.summary,
+        recipe=options.recipe,
+        images=len(labels),
+        objects=sum(len(image.objects) for image in labels),
+        choices=(*detector.summary.choices, *left_out),
+    )
+    digests = np.unique(np.array([sample.pyramid.digest for sample in dataset.samples], np.uint64))
+    return replace(detector, summary=summary, training_digests=digests, redness=dataset.redness)
+
+
+def _check_labels(labels: Labels, options: Options) -> None:
+    if labels.predicted and not options.accept_predictions:
+        raise InputError(
+            f"{labels.origin} holds a model's predictions, not labels. Correct them in a "
+            "labelling tool, or pass --accept-predictions."
+        )
+    if not labels.images:
+        raise InputError(f"{labels.origin} has no labelled points. Label at least one image.")
+    seen = np.any([instance.located for image in labels for instance in image.objects], axis=0)
+    never = [name for name, ok in zip(labels.skeleton.names, seen, strict=True) if not ok]
+    if never:
+        among = "No image" if options.first is None else f"None of the first {options.first} images"
+        raise InputError(
+            f"{among} in {labels.origin} labels {', '.join(never)}. "
+            "Label each at least once, or remove it from the skeleton."
+        )

@@ -1,0 +1,88 @@
+"""The score that tells an object from the best of other things."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from partwise.detector.detector import Detector
+from partwise.detector.search import ScoredImage
+from partwise.support.threads import Mapper
+from partwise.training.negatives import clutter
+from partwise.training.options import Options
+from partwise.training.samples import Dataset, LabelledPyramid
+from partwise.training.validation import FoldModel, found_objects
+
+#: Images of each kind of negative that are scored.
+_NEGATIVES = 6
+
+
+class ThresholdRule(NamedTuple):
+    """Where a recipe puts its threshold.
+
+    Attributes
+    ----------
+    missed, leeway
+        It stays ``leeway(scores)`` below all but this share of the objects, since one unlike the
+        labelled ones scores lower and should still be found.
+    caution
+        It lies at most this share of the way from the negatives' scores up to the objects'.
+    """
+
+    missed: float
+    leeway: Callable[[np.ndarray], float]
+    caution: float = 0.3
+
+    def place(self, scores: np.ndarray, negative: float) -> tuple[float, float]:
+        """`Calibration.threshold` and its softness, from objects' scores and a negative's."""
+        gap, low = max(np.median(scores) - negative, 1e-3), np.quantile(scores, self.missed)
+        threshold = min(negative + self.caution * gap, low - max(0.2 * gap, self.leeway(scores)))
+        return float(threshold), float(max(low - threshold, 1e-3) / 8)
+
+
+def with_threshold(
+    detector: Detector,
+    fold_models: Sequence[FoldModel],
+    dataset: Dataset,
+    rule: ThresholdRule,
+    options: Options,
+    mapper: Mapper,
+) -> Detector:
+    """The detector with a threshold between held-out objects' scores and those of negatives.
+
+    The negatives are drawn clutter, and the best thing that is no object in the user's own images.
+    The kind that typically scores higher counts.
+    """
+    count, samples = len(dataset.labels), dataset.samples
+    size = np.median([np.minimum(s.pyramid.size, 6 * s.alignment.size) for s in samples], axis=0)
+    width, height = np.minimum(size, 1000).astype(int) + 1
+    shape = (height, width, 3) if detector.colour else (height, width)
+    drawn = partial(_clutter_score, detector, shape, options.seed)
+    negative = float(np.median(list(mapper(drawn, range(_NEGATIVES)))))
+    if fold_models:
+        scores = np.array([result.score for result in found_objects(fold_models)])
+    else:
+        # With nothing held out, only the fitted images show what an object scores.
+        fitted = (pyramid for pyramid, _ in dataset.whole(range(min(count, 5))))
+        scores = np.array([ScoredImage(detector, one).detection().score for one in fitted])
+        scores -= (scores - negative) / 3
+    some = dataset.whole(range(0, count, count // _NEGATIVES + 1))
+    if own := [score for more in mapper(partial(_extra_scores, detector), some) for score in more]:
+        negative = max(negative, float(np.median(own)))
+    threshold, softness = rule.place(scores, negative)
+    calibration = replace(detector.calibration, threshold=threshold, softness=softness)
+    return replace(detector, calibration=calibration)
+
+
+def _clutter_score(detector: Detector, shape: tuple[int, ...], seed: int, number: int) -> float:
+    pixels = clutter(shape, np.random.default_rng([seed, 2, number]))
+    return ScoredImage(detector, pixels).detections(1)[0].score
+
+
+def _extra_scores(detector: Detector, image: LabelledPyramid) -> list[float]:
+    """The score of one more object than the image has, if there is room for one."""
+    pyramid, objects = image
+    detections = ScoredImage(detector, pyramid).detections(len(objects) + 1)
+    return [detection.score for detection in detections[len(objects) :]]

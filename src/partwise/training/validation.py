@@ -1,0 +1,149 @@
+"""Detectors trained with some images held out, on which every choice and estimate rests."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from partwise.data.labels import Instance, Labels
+from partwise.data.pose import TOLERANCE, object_size
+from partwise.detector.calibration import Evidence
+from partwise.detector.detector import Detector
+from partwise.detector.search import ScoredImage
+from partwise.evaluation.splits import groups, held_out_folds
+from partwise.support.lazy import cached_property
+from partwise.support.threads import Mapper
+from partwise.training.options import Options
+from partwise.training.samples import Dataset, LabelledPyramid, Sample
+
+#: Folds are held out in turn until this many separate groups of images have been tried, since the
+#: images of one recording or subject succeed or fail together.
+ENOUGH_GROUPS = 7
+#: The most images of one fold that are tried.
+_MOST_TRIED = 50
+#: An error counts as no more than this share of the object's size when models are compared, so
+#: that one lost object does not decide between them.
+_WORST = 0.3
+
+
+@dataclass(eq=False)
+class HeldOutResult:
+    """One held-out object, and what a detector made of it.
+
+    Attributes
+    ----------
+    path : (passes, points, 2) array
+        The points after the search and after each further pass.
+    """
+
+    truth: Instance
+    size: float
+    path: np.ndarray
+    evidence: Evidence
+    score: float
+    search_score: float
+
+    @property
+    def errors(self) -> np.ndarray:
+        """``(points,)`` final distances in pixels; NaN where unlabelled."""
+        return np.linalg.norm(self.path[-1] - self.truth.xy, axis=1)
+
+    def offsets(self, after: int = -1) -> np.ndarray:
+        """``(n, 2)``: where a pass left each labelled point, from its label, in object sizes."""
+        return (self.path[after] - self.truth.xy)[self.truth.located] / self.size
+
+
+@dataclass(frozen=True, eq=False)
+class FoldModel:
+    """A detector that has seen only ``samples``, and how it does on the images ``held`` out."""
+
+    detector: Detector
+    samples: Sequence[Sample]
+    held: Sequence[int]
+    dataset: Dataset
+    mapper: Mapper
+
+    def having(self, detector: Detector) -> "FoldModel":
+        return replace(self, detector=detector)
+
+    @cached_property
+    def results(self) -> list[HeldOutResult]:
+        tried = self.mapper(partial(_try_image, self.detector), self.dataset.whole(self.held))
+        return [result for some in tried for result in some]
+
+
+def choose_folds(
+    dataset: Dataset, options: Options, can_learn: Callable[[Labels], bool]
+) -> list[np.ndarray]:
+    """The folds worth holding out, each being images' indices. There may be none."""
+    labels, everyone = dataset.labels, np.arange(len(dataset.labels))
+    numbers = groups(labels, dataset.previews)
+    folds = held_out_folds(labels, numbers, np.random.default_rng(options.seed))
+    folds = [fold for fold in folds if can_learn(labels.subset(np.delete(everyone, fold)))]
+    tried = np.cumsum([len(np.unique(numbers[fold])) for fold in folds])
+    return folds[: np.searchsorted(tried, ENOUGH_GROUPS * min(options.effort, 1)) + 1]
+
+
+def cross_validate(
+    train: Callable[[Sequence[Sample]], Detector],
+    dataset: Dataset,
+    folds: Sequence[np.ndarray],
+    mapper: Mapper,
+) -> list[FoldModel]:
+    """Train without each fold in turn."""
+    models = []
+    for fold in folds:
+        samples = [sample for sample in dataset.samples if sample.image not in fold]
+        held = fold[:: (len(fold) - 1) // _MOST_TRIED + 1].tolist()
+        models.append(FoldModel(train(samples), samples, held, dataset, mapper))
+    return models
+
+
+def results_of(models: Sequence[FoldModel]) -> list[HeldOutResult]:
+    return [result for model in models for result in model.results]
+
+
+def found_objects(models: Sequence[FoldModel]) -> list[HeldOutResult]:
+    """The results whose object was found, however well its parts were; all, if none was."""
+    results = results_of(models)
+    return [
+        one for one in results if np.nanmedian(one.errors) < 4 * TOLERANCE * one.size
+    ] or results
+
+
+def part_errors(models: Sequence[FoldModel], points: int) -> np.ndarray:
+    """Each point's mean error in pixels; NaN if it was never tried."""
+    errors = np.array([result.errors for result in results_of(models)]).reshape(-1, points)
+    return np.ma.masked_invalid(errors).mean(axis=0).filled(np.nan)
+
+
+def offsets_of(models: Sequence[FoldModel], after: int = -1) -> np.ndarray:
+    """Every result's `HeldOutResult.offsets`."""
+    return np.concatenate([result.offsets(after) for result in results_of(models)])
+
+
+def error(offsets: np.ndarray) -> float:
+    """The measure by which models are compared. A point that was not placed counts as lost."""
+    return float(np.fmin(np.hypot(*offsets.T), _WORST).mean())
+
+
+def gain(before: Sequence[FoldModel], after: Sequence[FoldModel]) -> tuple[float, float]:
+    """The share of the error that a change removes, and its standard error over the objects."""
+    old, new = (np.array([error(r.offsets()) for r in results_of(m)]) for m in (before, after))
+    shares = (old - new) / old.mean()
+    return shares.mean(), shares.std() / np.sqrt(len(shares) - 1) if len(shares) > 1 else np.inf
+
+
+def _try_image(detector: Detector, image: LabelledPyramid) -> list[HeldOutResult]:
+    (pyramid, objects), results = image, []
+    scored, count = ScoredImage(detector, pyramid), len(objects)
+    # As in real use, the best few are taken without knowing which are right.
+    taken = scored.detections(count + 1)[:count] if count > 1 else [scored.detection()]
+    found = np.array([detection.xy for detection in taken])
+    for truth in objects:
+        best = taken[np.nanmean(np.linalg.norm(found - truth.xy, axis=2), axis=1).argmin()]
+        size, path = object_size(truth.xy, scored.size), np.array([p.xy for p in best.passes])
+        evidence = Evidence.of(best, scored.size)
+        results.append(HeldOutResult(truth, size, path, evidence, best.score, best.passes[0].score))
+    return results
