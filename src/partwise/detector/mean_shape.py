@@ -40,7 +40,7 @@ class MeanShape:
     size_spread, angle_spread
         How much the log size and the angle really vary. An apparent change is believed only as
         far as it stands out from the misfit, since moving parts also turn and stretch the fit.
-    twins
+    flip_indices
         For an object that faces either way: the index that each point has in a mirror image.
     """
 

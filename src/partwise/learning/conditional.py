@@ -15,7 +15,7 @@ from partwise.support.threads import Mapper
 
 
 def example_loss(model: PartModel, example: Example) -> tuple[float, np.ndarray]:
-    """Minus the log-likelihood of the marks, and its gradient: expected less observed features."""
+    """Minus the log-likelihood of the targets, and its gradient: expected less observed features."""
     encoded, targets = example.encoded, example.targets
     unaries = model.unaries(encoded)
     loss = -sum(
@@ -53,11 +53,11 @@ def example_loss(model: PartModel, example: Example) -> tuple[float, np.ndarray]
 def _complete(
     model: PartModel, example: Example, unaries: Sequence[np.ndarray]
 ) -> tuple[list[int], Beliefs]:
-    """Sum over the unmarked parts' states, with their marked neighbours held at the marks."""
+    """Sum over the unlabelled parts' states, with their labelled neighbours held at their targets."""
     targets = example.targets
     parent_of = {c: p for p, c in model.tree.edges if targets[p] is None or targets[c] is None}
-    unmarked = [part for part, target in enumerate(targets) if target is None]
-    parts = sorted({*unmarked, *parent_of, *parent_of.values()})
+    unlabelled = [part for part, target in enumerate(targets) if target is None]
+    parts = sorted({*unlabelled, *parent_of, *parent_of.values()})
     held = []
     for part in parts:
         target, hidden = targets[part], example.encoded.states[part].hidden
@@ -115,7 +115,7 @@ def fit_conditional(
 ) -> tuple[PartModel, float]:
     """Minimise the mean loss plus ``ridge |z|^2 / 2`` by L-BFGS, from the model's weights.
 
-    Returns the fitted model and that objective. It is convex when every part is marked.
+    Returns the fitted model and that objective. It is convex when every part is labelled.
     """
     from scipy.optimize import Bounds, minimize
 

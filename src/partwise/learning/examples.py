@@ -11,14 +11,14 @@ from partwise.model.terms import EncodedView
 
 @dataclass(eq=False)
 class Example:
-    """One object in one scene.
+    """One object in one view.
 
     Attributes
     ----------
-    marks
+    targets
         Each part's labelled states, or None where its position is unknown.
     hidden
-        The unmarked parts that are known to be hidden.
+        The unlabelled parts that are known to be hidden.
     excluded
         By part, the flat states that belong to other objects, and so are neither right nor wrong.
     right
@@ -31,7 +31,7 @@ class Example:
     hidden: frozenset[int] = frozenset()
     excluded: dict[int, np.ndarray] = field(default_factory=dict)
     right: dict[int, np.ndarray] = field(default_factory=dict)
-    #: The marked edges' features, kept by the learner that first needs them.
+    #: The labelled edges' features, kept by the learner that first needs them.
     pair_features: dict[int, np.ndarray] | None = field(default=None, repr=False)
 
 

@@ -63,7 +63,7 @@ class Coordinates:
 def estimate(
     model: PartModel, examples: Sequence[Example], rng: np.random.Generator, mapper: Mapper = map
 ) -> Coordinates:
-    """Fit every term to the marked parts; `Coordinates.generative` holds the weights."""
+    """Fit every term to the labelled parts; `Coordinates.generative` holds the weights."""
     observed = np.zeros(model.size)
     for features in mapper(partial(_target_features, model), examples):
         observed += features / len(examples)

@@ -28,7 +28,7 @@ class Candidates:
     turns
         int32 indices into ``directions(phase)``. Messages are fastest when equal ones adjoin.
     windows : (poses, 2) int32 array
-        Each pose's first cell among the scene's features, and the step to its next row of cells.
+        Each pose's first cell among the view's features, and the step to its next row of cells.
     view_size
         The width and height that the centres lie within.
     """
@@ -85,7 +85,7 @@ class Candidates:
 
 
 def candidates(encoded: EncodedView, part: int) -> Candidates:
-    """One part's states in a scene of candidates."""
+    """One part's states in a view of candidates."""
     states = encoded.states[part]
     assert isinstance(states, Candidates)
     return states

@@ -28,7 +28,7 @@ class _FixedTerms(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PartModel:
-    """``score(scene, pose) = weights @ features(scene, pose)``, a pose being one state per part.
+    """``score(view, pose) = weights @ features(view, pose)``, a pose being one state per part.
 
     Attributes
     ----------
@@ -90,7 +90,7 @@ class PartModel:
         return {}
 
     def _fixed_terms(self, encoded: EncodedView) -> _FixedTerms:
-        """Shared between scenes with equal states."""
+        """Shared between views with equal states."""
         fixed = self._fixed.get(encoded.states)
         if fixed is None:
             links: list[Link | None] = [None] * len(self.tree)
@@ -106,7 +106,7 @@ class PartModel:
     def beliefs(
         self, encoded: EncodedView, unaries: Sequence[np.ndarray] | None = None, *, soft: bool
     ) -> Beliefs:
-        """Exact inference, with ``unaries`` in place of the scene's own if given."""
+        """Exact inference, with ``unaries`` in place of the view's own if given."""
         if unaries is None:
             unaries = self.unaries(encoded)
         return Beliefs(self.tree, unaries, self.links(encoded), soft)
@@ -125,7 +125,7 @@ class PartModel:
     def pair_features(
         self, encoded: EncodedView, targets: Sequence[Target | None]
     ) -> dict[int, np.ndarray]:
-        """The mean features, by child, of each edge with both ends marked."""
+        """The mean features, by child, of each edge with both ends labelled."""
         features = {}
         for child, (pair, _) in self.pair_terms.items():
             parent = self.tree.parents[child]
@@ -137,7 +137,7 @@ class PartModel:
         return features
 
     def target_features(self, encoded: EncodedView, targets: Sequence[Target | None]) -> np.ndarray:
-        """The mean features of the marked parts and the edges between them."""
+        """The mean features of the labelled parts and the edges between them."""
         marginals = [np.zeros(states.shape, np.float32) for states in encoded.states]
         for marginal, target in zip(marginals, targets, strict=True):
             if target is not None:
@@ -154,7 +154,7 @@ class PartModel:
 def _every_pair(
     states: np.ndarray, shares: np.ndarray, other_states: np.ndarray, other_shares: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The joint share and the two states of each pairing of two marks."""
+    """The joint share and the two states of each pairing of two targets."""
     count = len(states) * len(other_states)
     joint, firsts, seconds = (
         np.empty(count, np.float32),

@@ -169,7 +169,7 @@ class Limbs(Parts):
         return self.example(bars.encode(view.draw()), targets, view, [a for a, _ in sticks.ends])
 
     def _joint(self, examples: Sequence[Example], parent: int, child: int) -> Joint:
-        """The sample moments of the marked states, so that rounding to states is allowed for."""
+        """The sample moments of the labelled states, so that rounding to states is allowed for."""
         poses = []
         for one in examples:
             grid, above, below = one.encoded.states[0], one.targets[parent], one.targets[child]

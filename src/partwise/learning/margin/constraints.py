@@ -16,7 +16,7 @@ _NEAR, _ALONG = 3.0, 6.0
 
 
 def positive(model: PartModel, example: Example) -> Positive:
-    """The labelled pose. Parts with no mark take their best states under the model's weights."""
+    """The labelled pose. Parts with no target take their best states under the model's weights."""
     targets, encoded = example.targets, example.encoded
     pose = np.array([-1 if m is None else m.states[m.shares.argmax()] for m in targets])
     if (pose < 0).any():

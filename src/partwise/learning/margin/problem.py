@@ -23,7 +23,7 @@ _EASY, _STRETCHES = 0.2, np.r_[1, 1 + np.geomspace(1e-7, 0.5, 40)].tolist()
 
 
 class Positive(NamedTuple):
-    """A scene and the true state of each part."""
+    """A view and the true state of each part."""
 
     encoded: EncodedView
     pose: np.ndarray
@@ -39,7 +39,7 @@ class Hardest(NamedTuple):
 
 @dataclass(eq=False)
 class Negative:
-    """A scene whose poses must all score below the margin. They share one slack.
+    """A view whose poses must all score below the margin. They share one slack.
 
     Attributes
     ----------

@@ -209,7 +209,7 @@ class Body(Parts):
         return example(encoded, job[1], pose)
 
     def _pair(self, examples: Sequence[Example], parent: int, child: int) -> Hinged:
-        """Fitted to the marked states, so that every positive is valid despite rounding."""
+        """Fitted to the labelled states, so that every positive is valid despite rounding."""
         hinge, found = self._hinge(parent, child), [np.zeros((0, 3), int)]
         for one in examples:
             ends = candidates(one.encoded, parent), candidates(one.encoded, child)
