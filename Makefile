@@ -12,6 +12,6 @@ test: $(VENV)/installed
 .venv-demo/installed: EXTRAS =
 $(VENV)/installed: EXTRAS = [test]
 .venv-%/installed: pyproject.toml
-	$(PYTHON) -m venv $(@D)
+	test -d $(@D) || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --editable ".$(EXTRAS)"
 	touch $@
