@@ -15,7 +15,7 @@ from partwise.support.threads import Mapper
 
 
 def example_loss(model: PartModel, example: Example) -> tuple[float, np.ndarray]:
-    """Minus the log-likelihood of the targets, and its gradient: expected less observed features."""
+    """Minus the targets' log-likelihood, and its gradient: expected less observed features."""
     encoded, targets = example.encoded, example.targets
     unaries = model.unaries(encoded)
     loss = -sum(
@@ -53,7 +53,7 @@ def example_loss(model: PartModel, example: Example) -> tuple[float, np.ndarray]
 def _complete(
     model: PartModel, example: Example, unaries: Sequence[np.ndarray]
 ) -> tuple[list[int], Beliefs]:
-    """Sum over the unlabelled parts' states, with their labelled neighbours held at their targets."""
+    """Sum over the unlabelled parts' states, with their neighbours held at their targets."""
     targets = example.targets
     parent_of = {c: p for p, c in model.tree.edges if targets[p] is None or targets[c] is None}
     unlabelled = [part for part, target in enumerate(targets) if target is None]

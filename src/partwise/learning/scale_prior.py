@@ -31,7 +31,8 @@ def conditional_scale_prior(
 
     start, within = generative_scale_prior(scales), np.clip(scales, levels.min(), levels.max())
     features = np.column_stack([levels, -(levels**2) / 2])
-    observed = np.array([np.interp(within, levels, column).sum() for column in features.T])
+    order = levels.argsort()
+    observed = np.array([np.interp(within, levels[order], f[order]).sum() for f in features.T])
 
     def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
         prior = start + _TRUST * z

@@ -147,7 +147,7 @@ class SinglePass:
     @cached_property
     def scales(self) -> SearchScales:
         margin = 0.3 / np.sqrt(len(self._sizes.pixels)) + self.overhang * self.step
-        return self._sizes.scales(self._views.zoom, self.step, margin)
+        return self._sizes.scales(self._views.zoom, self.step, margin, rarest=0.05)
 
     def fit(
         self, dataset: Dataset, folds: Sequence[np.ndarray]

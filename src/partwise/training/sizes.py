@@ -45,12 +45,15 @@ class ObjectSizes:
         """The usual size for each object's image."""
         return (self.sides / self.side if self.relative else np.ones(len(self.sides))) * self.usual
 
-    def scales(self, zoom: float, step: float, margin: float = 0.0) -> SearchScales:
+    def scales(
+        self, zoom: float, step: float, margin: float = 0.0, rarest: float = 0.03
+    ) -> SearchScales:
         """Levels that show nearly every labelled object about ``zoom`` pixels across.
 
-        They are about ``step`` apart in log size, and reach a ``margin`` beyond the labels.
+        They are about ``step`` apart in log size, and reach a ``margin`` beyond all but the
+        ``rarest`` share of the labels at each end.
         """
-        low, high = np.quantile(np.log(self.pixels / self.expected), [0.03, 0.97])
+        low, high = np.quantile(np.log(self.pixels / self.expected), [rarest, 1 - rarest])
         low, high = low - margin, high + margin
         count = int(np.clip(np.ceil((high - low) / step - 0.4), 1, _MOST_LEVELS))
         levels = low + (high - low) * (np.arange(count) + 0.5) / count
