@@ -29,7 +29,7 @@ from partwise.support.progress import silent
 from partwise.tasks.demo.synthetic import write_figures
 from partwise.tasks.labelling import jobs
 from partwise.tasks.labelling.tiles import TiledImage
-from partwise.tasks.labelling.trainer import DRAFT_EFFORT, FIRST_EFFORT
+from partwise.tasks.labelling.trainer import FIRST_EFFORT, INTERIM_EFFORT
 from partwise.training.options import Options
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -157,17 +157,17 @@ def hurried(folder: Path, data: Path) -> Figures:
     counts, seconds, learning = [len(wings.skeleton)], [], []
     while len(done) < PICTURES:
         if len(done).bit_count() == 1:
-            began, effort = time.process_time(), FIRST_EFFORT if len(done) == 1 else DRAFT_EFFORT
-            draft = jobs.draft(done, Options(features="classic", effort=effort), silent)
+            began, effort = time.process_time(), FIRST_EFFORT if len(done) == 1 else INTERIM_EFFORT
+            interim = jobs.train_interim(done, Options(features="classic", effort=effort), silent)
             learning.append(round(time.process_time() - began, 1))
-            queue = jobs.rank(draft.detector, list(left), done, silent)
+            queue = jobs.rank_images(interim.detector, list(left), done, silent)
         image, pins = left.pop(queue.pop(0)), {}
-        scored, truth = TiledImage(image.source).scored(draft.detector), image.objects[0].xy
-        (pose,) = draft.objects(scored)
+        scored, truth = TiledImage(image.source).scored(interim.detector), image.objects[0].xy
+        (pose,) = interim.objects(scored)
         while (errors := np.hypot(*(pose.xy - truth).T)).max() > TOLERANCE:
             pins[int(errors.argmax())] = truth[errors.argmax()]
             began = time.process_time()
-            pose = draft.pose(scored, Hints(pins), [])
+            pose = interim.pose(scored, Hints(pins), [])
             seconds.append(time.process_time() - began)
         counts.append(len(pins))
         done.images.append(

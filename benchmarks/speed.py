@@ -296,9 +296,9 @@ class Bench:
     def kernels(self) -> None:
         """Each hot kernel's arithmetic on one core, against a large matrix product's."""
         search = pw.load(self.mouse.out).detector.search
-        appearance, picture = search.model.appearance, ImagePyramid(read_image(self.image))
-        pixels = picture.draw(View.whole(picture.size, np.eye(2) / 2, appearance.multiple))
-        encoded, square = appearance.observe(pixels), np.ones((1500, 1500), np.float32)
+        appearance, pyramid = search.model.appearance, ImagePyramid(read_image(self.image))
+        pixels = pyramid.draw(View.whole(pyramid.size, np.eye(2) / 2, appearance.multiple))
+        encoded, square = appearance.encode(pixels), np.ones((1500, 1500), np.float32)
         unaries = search.model.unaries(encoded)
         _, rows, columns = unaries[0].shape
         maps = zip(appearance.features.levels, encoded.features, strict=True)
@@ -309,7 +309,7 @@ class Bench:
             report("A large float32 product, one core", "", f"{limit / 1e9:.0f} GFLOP/s")
             for name, operations, job in (
                 # 8 for the gradient, 6 for each of 6 votes, and 11 to pool each of 13 channels.
-                ("Gradients", 187 * pixels.size, lambda: appearance.observe(pixels)),
+                ("Gradients", 187 * pixels.size, lambda: appearance.encode(pixels)),
                 (
                     "Templates",
                     2 * sum(appearance.types) * taps,

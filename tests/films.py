@@ -10,7 +10,7 @@ from partwise.tasks.demo.synthetic import moving_figures
 PAIR = Skeleton(("head", "tail"), ((0, 1),))
 
 
-def write_film(path, frames, rate=25):
+def write_overlay_video(path, frames, rate=25):
     frames = list(frames)
     with VideoWriter(path, frames[0].shape[1::-1], rate) as writer:
         for frame in frames:
@@ -21,7 +21,7 @@ def write_film(path, frames, rate=25):
 def figure_film(path, count, seed=0, objects=1):
     """Write a video, and return its ``(frames, objects, points, 2)`` truth."""
     frames, truth = zip(*moving_figures(count, seed, objects=objects), strict=True)
-    write_film(path, frames)
+    write_overlay_video(path, frames)
     return np.array(truth)
 
 

@@ -42,6 +42,7 @@ __all__ = [
 _HOMES = {
     "InputError": "support.errors",
     "Session": "tasks.labelling",
+    "Suspect": "tasks.labelling.audit",
     "read_image": "media.images",
     "Pose": "data.pose",
     "Skeleton": "data.skeleton",

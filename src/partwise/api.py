@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, Literal, ParamSpec
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec
 
 from partwise.data.labels import Labels
 from partwise.data.pose import Pose
@@ -21,14 +21,12 @@ from partwise.media.images import ImageLike
 from partwise.recipes import fit
 from partwise.storage.model_file import load_model, save_model
 from partwise.support.cluster import cluster
+from partwise.support.files import text_file
 from partwise.support.outputs import Guard
 from partwise.support.progress import Progress, silent
 from partwise.support.threads import one_blas_thread
 from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS, SUGGESTIONS
 from partwise.tasks.describe import describe_model
-from partwise.tasks.labelling import active_learning
-from partwise.tasks.labelling.audit import Suspect
-from partwise.tasks.labelling.audit import audit as audit_labels
 from partwise.tasks.prediction import batch
 from partwise.tasks.prediction.batch import Outcome
 from partwise.tasks.prediction.destinations import plan_destinations
@@ -37,6 +35,9 @@ from partwise.tasks.prediction.inputs import PathLike, gather
 from partwise.tasks.prediction.per_image import Query
 from partwise.tasks.tracking.video import no_pose, track
 from partwise.training.options import DECLARED, Options
+
+if TYPE_CHECKING:
+    from partwise.tasks.labelling.audit import Suspect
 
 Arguments = ParamSpec("Arguments")
 Pins = Mapping[str, Sequence[float]]
@@ -58,7 +59,7 @@ class Model:
 
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
-        self._latest = ImageCache(detector)
+        self._cache = ImageCache(detector)
 
     @property
     def skeleton(self) -> Skeleton:
@@ -76,12 +77,12 @@ class Model:
         """The most likely object. If the image has none, every point's confidence is low."""
         hints = Hints.named(self.skeleton, pin, hidden)
         with one_blas_thread():
-            return self._latest.of(image).best(hints)
+            return self._cache.of(image).best(hints)
 
     def locate_all(self, image: ImageLike, count: int | None = None) -> list[Pose]:
         """Every object above the learned threshold, perhaps none; or else the ``count`` best."""
         with one_blas_thread():
-            return self._latest.of(image).objects(count)
+            return self._cache.of(image).objects(count)
 
     def posterior(
         self, image: ImageLike, *, pin: Pins | None = None, hidden: Collection[str] = ()
@@ -89,7 +90,7 @@ class Model:
         """The distribution over one object's poses: marginals, mean, samples, n best, log Z."""
         hints = Hints.named(self.skeleton, pin, hidden)
         with one_blas_thread():
-            return self._latest.of(image).posterior(hints)
+            return self._cache.of(image).posterior(hints)
 
     def track(self, video: PathLike, *, smooth: bool = False) -> Iterator[Pose]:
         """One pose for each frame of a video, page of a stack or image of a folder, streamed.
@@ -97,13 +98,13 @@ class Model:
         ``smooth`` picks among each frame's best poses so that they also move plausibly. A damaged
         frame gives a pose of NaN, so that pose i is always frame i.
         """
-        for seen in track(self.detector, video, Query(1, smooth)):
-            yield seen.poses[0] if seen.poses else no_pose(self.skeleton)
+        for result in track(self.detector, video, Query(1, smooth)):
+            yield result.poses[0] if result.poses else no_pose(self.skeleton)
 
     def track_all(self, video: PathLike, count: int | None = None) -> Iterator[dict[str, Pose]]:
         """For each frame, the ``count`` or all objects, smoothed, under names that they keep."""
-        for seen in track(self.detector, video, Query(count, smooth=True)):
-            yield dict(zip(seen.identities or ["individual1"], seen.poses, strict=False))
+        for result in track(self.detector, video, Query(count, smooth=True)):
+            yield dict(zip(result.identities or ["individual1"], result.poses, strict=False))
 
     def predict(
         self,
@@ -152,28 +153,30 @@ class Model:
         overwrite: bool = False,
         progress: Progress = silent,
     ) -> Labels:
-        """The pictures most worth labelling next, with predictions, the most useful first.
+        """The images most worth labelling next, with predictions, the most useful first.
 
-        ``labels`` are those made so far, whose pictures are avoided. With ``out``, the pictures are
+        ``labels`` are those made so far, whose images are avoided. With ``out``, the images are
         saved in that folder with a label file: in ``format``, else that of ``labels``, else COCO.
         """
+        from partwise.tasks.labelling import active_learning
+
         if not (labels is None or isinstance(labels, Labels)):
             labels = read_labels(labels, images=images, category=category)
         format = format or active_learning.format_like(labels)
         gathered = gather(inputs, images, category)
         done = [image.source for image in labels.labelled()] if labels else []
-        files = None
+        write = None
         if out is not None:
             guard = Guard(overwrite, [self.path, *gathered.files, *_files(labels)])
-            files = active_learning.plan_suggestions(
+            write = active_learning.plan_suggestions(
                 Path(out), format, guard, self.detector, gathered.clips, count, done
             )
         chosen = active_learning.suggest(
             self.detector, gathered.clips, count, labelled=done, progress=progress
         )
         chosen.skipped = (*gathered.problems, *chosen.skipped)
-        if files is not None:
-            chosen.path = files.write(chosen)
+        if write is not None:
+            chosen.path = write(chosen)
         return chosen
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -251,14 +254,14 @@ def evaluate(
     labels = _as_labels(labels)
     if report is None:
         return evaluate_detector(model.detector, labels, progress)
-    from partwise.tasks.report.page import report_target, write_report
+    from partwise.tasks.report.page import report_html, report_target
 
     guard = Guard(overwrite, [model.path, *_files(labels)])
     guard.check(target := report_target(report))
     evaluation = evaluate_detector(model.detector, labels, progress)
-    with guard.writing(target) as temporary:
+    with guard.writing(target) as temporary, text_file(temporary) as file:
         title = labels.path.name if labels.path else "Labels"
-        write_report(temporary, model.detector, evaluation, title)
+        file.write(report_html(model.detector, evaluation, title))
     return evaluation
 
 
@@ -269,8 +272,10 @@ def audit(
     effort: float = AUDIT_EFFORT,
     progress: Progress = silent,
     **options: Any,
-) -> list[Suspect]:
+) -> "list[Suspect]":
     """Likely mistakes in labels, worst first, from ``folds`` models trained with ``options``."""
+    from partwise.tasks.labelling.audit import audit as audit_labels
+
     return audit_labels(_as_labels(labels), Options(effort=effort, **options), folds, progress)
 
 

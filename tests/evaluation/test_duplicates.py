@@ -14,9 +14,9 @@ def arena(places, size=(1280, 960), floor=160, animal=60, noise=0.0):
     """Frames from a fixed camera of an animal 18 px long, and its two ends in each."""
     rng = np.random.default_rng(0)
     texture = rng.normal(floor, floor / 12, (size[1] // 20, size[0] // 20))
-    encoded = cv2.resize(texture, size, interpolation=cv2.INTER_CUBIC)
+    background = cv2.resize(texture, size, interpolation=cv2.INTER_CUBIC)
     for x, y in places:
-        frame = cv2.ellipse(encoded.copy(), (x, y), (9, 4), 0, 0, 360, animal, -1)
+        frame = cv2.ellipse(background.copy(), (x, y), (9, 4), 0, 0, 360, animal, -1)
         frame += rng.normal(0, noise, frame.shape) if noise else 0
         yield frame.clip(0, 255).astype(np.uint8), np.array([[x - 9.0, y], [x + 9.0, y]])
 

@@ -22,12 +22,12 @@ def centroid(pixels):
 @pytest.mark.parametrize("zoom", [0.12, 0.3, 0.55, 1, 1.5])
 @pytest.mark.parametrize("cut_down", [False, True])
 def test_pixels_land_where_the_view_says(zoom, cut_down):
-    picture = spotted()
+    pyramid = spotted()
     if cut_down:
-        picture.drop_detail(0.2, np.array([SPOT - 61, SPOT + 60]), 1.5)
-        assert picture.nbytes < spotted().nbytes / 4
+        pyramid.drop_detail(0.2, np.array([SPOT - 61, SPOT + 60]), 1.5)
+        assert pyramid.nbytes < spotted().nbytes / 4
     view = View.around(SPOT + 3, similarity(zoom, 0.7, mirror=True), (128, 128))
-    assert_allclose(view.to_image(centroid(picture.draw(view))), SPOT, atol=0.25)
+    assert_allclose(view.to_image(centroid(pyramid.draw(view))), SPOT, atol=0.25)
 
 
 def test_fine_stripes_do_not_alias():

@@ -14,7 +14,7 @@ from partwise.media.images import image_size, read_image, read_images
 from partwise.media.video import Video, VideoWriter
 from partwise.support.errors import InputError
 from partwise.tasks.prediction.inputs import gather
-from partwise.tasks.prediction.overlays import write_film
+from partwise.tasks.prediction.overlays import write_overlay_video
 from partwise.tasks.prediction.per_image import ImageResult
 
 pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
@@ -124,7 +124,7 @@ def test_variable_frame_rate_keeps_every_frame_and_its_time(tmp_path):
 
 def overlay_of(source, path):
     clips = gather(source).clips
-    write_film(path, [(clip, repeat(ImageResult())) for clip in clips], map)
+    write_overlay_video(path, [(clip, repeat(ImageResult())) for clip in clips], map)
     with av.open(str(path)) as file:
         seconds = file.duration / 1e6
     return [frame.time for frame in Video(path).frames(colour=False)], seconds

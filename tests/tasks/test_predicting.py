@@ -137,7 +137,7 @@ def test_labelled_frames_beyond_a_video_are_skipped(figure_model):
 
 
 def test_a_damaged_frame_keeps_its_row(figure_model, monkeypatch):
-    def pixels(frame, read=Frame.pixels.fget):
+    def pixels(frame, read=Frame.pixels.func):
         if frame.index == 3:
             raise pw.InputError("Frame 3 is damaged.")
         return read(frame)

@@ -2,13 +2,13 @@ from itertools import count, pairwise, product
 
 import numpy as np
 import pytest
-from films import pair_at, write_film
+from films import pair_at, write_overlay_video
 
 from partwise.tasks.demo.synthetic import moving_figures
 from partwise.tasks.prediction.per_image import ImageResult
 from partwise.tasks.tracking import smoothing
-from partwise.tasks.tracking.identities import Identities
-from partwise.tasks.tracking.scene_cuts import find_cuts
+from partwise.tasks.tracking.identities import IdentityTracker
+from partwise.tasks.tracking.scene_cuts import find_scene_cuts
 from partwise.tasks.tracking.smoothing import smoothed
 
 
@@ -50,7 +50,7 @@ def test_a_flash_or_a_pan_is_no_cut():
     levels = [10] * 8 + [200] + [10] * 8 + [90] * 8 + list(range(100, 250, 10))
     thumbnails = [np.full(4, level, np.uint8) for level in levels]
     thumbnails[3] = None
-    assert np.flatnonzero(find_cuts(thumbnails)).tolist() == [17]
+    assert np.flatnonzero(find_scene_cuts(thumbnails)).tolist() == [17]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -107,7 +107,7 @@ def test_two_objects_beat_a_brief_third_and_lost_frames_stay_in_place():
 
 @pytest.mark.parametrize("number", [2, None])
 def test_names_survive_a_crossing_and_a_change_of_order(number):
-    identities, names = Identities(number), set()
+    identities, names = IdentityTracker(number), set()
     for t in range(21):
         poses = [pair_at(10 * t, 0), pair_at(205 - 10 * t, 2)]
         step = 1 if t % 3 else -1
@@ -116,7 +116,7 @@ def test_names_survive_a_crossing_and_a_change_of_order(number):
 
 
 def test_a_far_or_post_cut_object_is_a_new_one():
-    identities = Identities(None)
+    identities = IdentityTracker(None)
     assert identities.name([pair_at(0, 0)]) == ["individual1"]
     assert identities.name([pair_at(400, 0)]) == ["individual2"]
     assert identities.name([pair_at(2, 0), pair_at(401, 0)]) == ["individual1", "individual2"]
@@ -133,7 +133,7 @@ def test_a_rival_figure_in_one_real_frame_is_ignored(figure_model, tmp_path):
             pixels[y - 6 : y + 6, max(x - 6, 0) : x + 6] = 128
         frames.append(np.hstack([pixels, beside]))
         truth.append(xy[0, 0])
-    video = write_film(tmp_path / "rival.mp4", frames)
+    video = write_overlay_video(tmp_path / "rival.mp4", frames)
     raw, smooth = (
         np.abs([pose["hip"] for pose in figure_model.track(video, smooth=on)] - np.array(truth))
         for on in (False, True)

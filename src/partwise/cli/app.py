@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from partwise.cli import audit, convert, demo, evaluate, inspect, label, predict, suggest, train
-from partwise.cli.console import BAD_INPUT, Warnings, tell
+from partwise.cli.console import BAD_INPUT, LogHandler, tell
 from partwise.cli.help import SectionedCommand
 from partwise.support.errors import InputError
 
@@ -62,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     # Many cameras write flawed metadata, which does the picture no harm.
     warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
-    log, handler = logging.getLogger("partwise"), Warnings()
+    log, handler = logging.getLogger("partwise"), LogHandler()
     log.addHandler(handler)
     # A batch system's polite kill should clean up just as Ctrl-C does.
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)

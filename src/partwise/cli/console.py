@@ -43,7 +43,7 @@ def exit_if_skipped(problems: Sequence[str]) -> None:
         raise typer.Exit(SOME_SKIPPED)
 
 
-class Warnings(logging.Handler):
+class LogHandler(logging.Handler):
     """Shows what the library logs."""
 
     def emit(self, record: logging.LogRecord) -> None:

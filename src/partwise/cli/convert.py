@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Argument
 
 from partwise.cli.console import exit_if_skipped, show
-from partwise.cli.shared import Category, Format, Images, LabelFile, Overwrite
+from partwise.cli.shared import Category, FormatName, Images, LabelFile, Overwrite
 
 
 def convert(
     labels: LabelFile,
     out: Annotated[Path, Argument(metavar="OUT", help="Its extension picks the format.")],
-    format: Format = None,
+    format: FormatName = None,
     overwrite: Overwrite = False,
     images: Images = None,
     category: Category = None,

@@ -6,7 +6,15 @@ from typing import Annotated
 from typer import Option
 
 from partwise.cli.console import exit_if_skipped, progress_bars, show, tell
-from partwise.cli.shared import Category, Format, Images, Inputs, ModelFile, Overwrite, Scheduler
+from partwise.cli.shared import (
+    Category,
+    FormatName,
+    Images,
+    Inputs,
+    ModelFile,
+    Overwrite,
+    Scheduler,
+)
 from partwise.support.errors import InputError
 
 
@@ -26,7 +34,7 @@ def predict(
     overlay: Annotated[
         Path | None, Option(metavar="PATH", help="Draw the points: a .mp4, a picture or a folder.")
     ] = None,
-    format: Format = None,
+    format: FormatName = None,
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
     images: Images = None,
@@ -36,7 +44,7 @@ def predict(
     if not (instances.isdecimal() or instances.lower() == "all"):
         raise InputError(f"Cannot read --instances {instances!r}. Give a number, or 'all'.")
     from partwise import api
-    from partwise.formats.common.jobs import listing
+    from partwise.support.errors import listing
     from partwise.tasks.describe import counted
 
     loaded = api.load(model)

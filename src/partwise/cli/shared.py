@@ -25,7 +25,7 @@ Overwrite = Annotated[
     bool,
     Option("--overwrite", help="Also replace outputs that were edited or came from elsewhere."),
 ]
-Format = Annotated[
+FormatName = Annotated[
     str | None,
     Option(metavar="NAME", help="The format to write, where the extension does not settle it."),
 ]

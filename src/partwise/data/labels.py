@@ -1,4 +1,4 @@
-"""Labelled images: where each picture comes from and the objects marked in it.
+"""Labelled images: where each image comes from and the objects marked in it.
 
 Each class converts the lists, integers and strings that it is given to the types that it declares,
 and raises ``InputError`` for what it cannot.
@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, slots=True)
 class ImageSource:
-    """One picture: a file, a frame of a video or page of a stack, or embedded bytes.
+    """One image: a file, a frame of a video or page of a stack, or embedded bytes.
 
     Attributes
     ----------
@@ -52,6 +52,16 @@ class ImageSource:
             _convert(self, "frame", _count, "a whole number from 0")
         if self.data is not None:
             _convert(self, "data", _encoded, "the bytes of an image file")
+
+    @property
+    def found(self) -> bool:
+        """Whether it has a file or embedded bytes to read."""
+        return self.path is not None or self.data is not None
+
+    @property
+    def container(self) -> Path | None:
+        """The video or stack on disk that it is a frame of, if any."""
+        return self.path if self.frame is not None and self.data is None else None
 
     def __str__(self) -> str:
         return self.name if self.frame is None else f"{self.name} (frame {self.frame})"
@@ -118,7 +128,7 @@ class Instance:
 
 @dataclass(eq=False, slots=True)
 class LabelledImage:
-    """A picture and its objects, of which there may be none.
+    """An image and its objects, of which there may be none.
 
     Attributes
     ----------

@@ -1,8 +1,8 @@
 """One object as a model found it."""
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 #: A point is right when it lies within this share of the object's size of the truth.
 TOLERANCE = 0.05
+_FILLERS = {"xy": np.nan, "confidence": 0, "covariance": np.nan, "visible": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +68,30 @@ class Pose:
         self.plot(figure.subplots())
         points = zip(self.skeleton.names, self.xy, self.confidence, self.visible, strict=True)
         rows = [
-            (name, f"{x:.1f}", f"{y:.1f}", f"{confidence:.2f}", "" if seen else "hidden")
-            for name, (x, y), confidence, seen in points
+            (name, f"{x:.1f}", f"{y:.1f}", f"{confidence:.2f}", "" if visible else "hidden")
+            for name, (x, y), confidence, visible in points
         ]
         return figure_with_table(figure, [("", "x", "y", "confidence", ""), *rows])
 
 
 def object_size(xy: np.ndarray, image_size: tuple[int, int]) -> float:
-    """The longer side of the box around ``xy``'s finite points; of the image, if it is a dot."""
+    """The longer side of the box around ``xy``'s finite points; of the image, if they coincide."""
     points = [point for point in xy.tolist() if math.isfinite(sum(point))]
     side = max((max(axis) - min(axis) for axis in zip(*points, strict=True)), default=0.0)
     return side or float(max(image_size))
+
+
+Points = TypeVar("Points", Pose, Instance)
+
+
+def reordered(one: Points, old: Skeleton, new: Skeleton) -> Points:
+    """An object's points, by name, in the order of ``new``; NaN for names that ``old`` lacks."""
+    if old.names == new.names:
+        return one
+    place = {name: index for index, name in enumerate(old.names)}
+    order = [place.get(name, -1) for name in new.names]
+    changes: dict[str, Any] = {"skeleton": new} if isinstance(one, Pose) else {}
+    for field, filler in _FILLERS.items():
+        if (values := getattr(one, field, None)) is not None:
+            changes[field] = np.concatenate([values, np.full_like(values[:1], filler)])[order]
+    return replace(one, **changes)

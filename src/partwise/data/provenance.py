@@ -1,4 +1,4 @@
-"""Naming the images that an output was made from, for its record."""
+"""Provenance: which images an output was made from."""
 
 import hashlib
 import os
@@ -13,20 +13,20 @@ from partwise.support.outputs import Source
 _SAMPLE_BYTES = 16_384
 
 
-def sources_of(pictures: Iterable[ImageSource], *, content: bool = True) -> frozenset[Source]:
-    """The pictures as records name them. With ``content``, a little of each file is read."""
+def sources_of(images: Iterable[ImageSource], *, content: bool = True) -> frozenset[Source]:
+    """A `Source` for each image. With ``content``, each has a digest of part of its file."""
     folder, sample = cache(os.path.realpath), cache(_sample)
 
-    def source(picture: ImageSource) -> Source:
-        path, frame = picture.path, None if picture.frame is None else int(picture.frame)
-        if picture.data is not None or path is None:
-            embedded = content and picture.data and hashlib.sha256(picture.data).hexdigest()[:16]
-            return Source(picture.name, frame, embedded or "")
+    def source(image: ImageSource) -> Source:
+        path, frame = image.path, None if image.frame is None else int(image.frame)
+        if image.data is not None or path is None:
+            embedded = content and image.data and hashlib.sha256(image.data).hexdigest()[:16]
+            return Source(image.name, frame, embedded or "")
         parent, name = os.path.split(path)
         whole = os.path.join(folder(parent), name)  # noqa: PTH118  (far quicker than a Path)
         return Source(whole, frame, sample(whole) if content else "")
 
-    return frozenset(map(source, pictures))
+    return frozenset(map(source, images))
 
 
 def _sample(path: str) -> str:

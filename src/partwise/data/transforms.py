@@ -1,4 +1,4 @@
-"""Affine maps between an image and the views that a model looks at."""
+"""Affine transforms between an image and a view: a scaled, rotated or mirrored crop of it."""
 
 from __future__ import annotations
 

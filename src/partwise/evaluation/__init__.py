@@ -1,1 +1,1 @@
-"""Measures, held-out splits and the fitting of calibration."""
+"""Error metrics, held-out splits and duplicate detection."""

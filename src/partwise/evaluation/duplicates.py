@@ -26,13 +26,12 @@ _LEVELS = 8
 _TRIES = 2
 
 
-def preview(picture: ImagePyramid) -> np.ndarray:
-    """The picture as a small grey square, whatever its own size and shape."""
-    side = 2 * _PREVIEW
-    centre = (np.array(picture.size) - 1) / 2
-    pixels = picture.draw(View.around(centre, np.diag(side / np.array(picture.size)), (side, side)))
+def preview(pyramid: ImagePyramid, side: int = _PREVIEW, oversampling: int = 2) -> np.ndarray:
+    """The whole image as a ``(side, side)`` grey thumbnail, whatever its own size and shape."""
+    drawn, size = oversampling * side, np.array(pyramid.size)
+    pixels = pyramid.draw(View.around((size - 1) / 2, np.diag(drawn / size), (drawn, drawn)))
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    return _resized(grey, (_PREVIEW, _PREVIEW))
+    return _resized(grey, (side, side))
 
 
 def duplicate_pairs(labels: Labels, previews: Sequence[np.ndarray]) -> list[tuple[int, int]]:
@@ -41,9 +40,9 @@ def duplicate_pairs(labels: Labels, previews: Sequence[np.ndarray]) -> list[tupl
     def confirm(job: tuple[int, list[int]]) -> list[tuple[int, int]]:
         later, candidates = job
         sources = [labels.images[index].source for index in (later, *candidates)]
-        pictures = read_images(sources, colour=False)
-        own = next(pictures)
-        copied = (n for n, other in zip(candidates, pictures, strict=True) if _is_copy(own, other))
+        greys = read_images(sources, colour=False)
+        own = next(greys)
+        copied = (n for n, other in zip(candidates, greys, strict=True) if _is_copy(own, other))
         return [(earlier, later) for earlier in islice(copied, 1)]
 
     with threads() as mapper:

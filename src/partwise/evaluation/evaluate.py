@@ -1,4 +1,4 @@
-"""Running a locator over labelled images and measuring its errors."""
+"""Running a detector over labelled images and measuring its errors."""
 
 import logging
 from functools import partial
@@ -10,10 +10,9 @@ from partwise.data.skeleton import Skeleton
 from partwise.detector.detector import Detector
 from partwise.detector.search import ScoredImage
 from partwise.evaluation.metrics import Evaluation, Match, match_objects
-from partwise.formats.common.jobs import listing
 from partwise.media.images import require_labelled_sizes
 from partwise.media.lazy_images import LazyImage, lazy_stills
-from partwise.support.errors import InputError
+from partwise.support.errors import InputError, listing
 from partwise.support.progress import Progress, silent
 from partwise.support.threads import threads
 
@@ -45,11 +44,11 @@ def evaluate(detector: Detector, labels: Labels, progress: Progress = silent) ->
 def _matched(
     detector: Detector, skeleton: Skeleton, job: tuple[LabelledImage, LazyImage]
 ) -> tuple[list[Match], int]:
-    image, lazy = job
-    scored = ScoredImage(detector, lazy.read())
-    count, picture = len(image.objects), scored.pyramid
-    poses = [scored.best()] if count == 1 else scored.objects(count)
-    return match_objects(skeleton, image, image.size or picture.size, poses), picture.digest
+    image, lazy_image = job
+    scored_image, count = ScoredImage(detector, lazy_image.read()), len(image.objects)
+    poses = [scored_image.best()] if count == 1 else scored_image.objects(count)
+    matches = match_objects(skeleton, image, image.size or scored_image.size, poses)
+    return matches, scored_image.pyramid.digest
 
 
 def _check_names(known: Skeleton, labels: Labels) -> None:

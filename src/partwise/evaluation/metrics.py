@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from partwise.data.labels import Instance, LabelledImage
-from partwise.data.pose import Pose, object_size
+from partwise.data.pose import Pose, object_size, reordered
 from partwise.data.skeleton import Skeleton
 from partwise.support.lazy import cached_property
 
@@ -62,7 +62,8 @@ def match_objects(
 ) -> list[Match]:
     """Pair an image's n objects with its n highest-scoring poses, the closest pair first."""
     truths = image.objects
-    ranked = [reordered(pose, skeleton) for pose in sorted(poses, key=lambda pose: -pose.score)]
+    poses = sorted(poses, key=lambda pose: -pose.score)
+    ranked = [reordered(pose, pose.skeleton, skeleton) for pose in poses]
     guesses: list[Pose | None] = [*ranked, *[None] * len(truths)][: len(truths)]
     unplaced = np.full((len(skeleton), 2), np.nan)
     xy = np.array([unplaced if guess is None else guess.xy for guess in guesses])
@@ -77,26 +78,6 @@ def match_objects(
             if len(taken) == len(truths):
                 break
     return [matches[t] for t in sorted(matches)]
-
-
-def reordered(pose: Pose, skeleton: Skeleton) -> Pose:
-    """The pose's points by name in another skeleton's order; NaN for names that it lacks."""
-    if pose.skeleton.names == skeleton.names:
-        return pose
-    place = {name: index for index, name in enumerate(pose.skeleton.names)}
-    order = [place.get(name, -1) for name in skeleton.names]
-
-    def taken(values: np.ndarray, filler: float) -> np.ndarray:
-        return np.concatenate([values, np.full_like(values[:1], filler)])[order]
-
-    return replace(
-        pose,
-        skeleton=skeleton,
-        xy=taken(pose.xy, np.nan),
-        confidence=taken(pose.confidence, 0),
-        covariance=taken(pose.covariance, np.nan),
-        visible=taken(pose.visible, False),
-    )
 
 
 def _errors(truth: Instance, xy: np.ndarray, size: tuple[int, int]) -> np.ndarray:

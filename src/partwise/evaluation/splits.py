@@ -1,26 +1,12 @@
-"""Holding images out so that nothing like them is left among the fitted ones."""
+"""Grouped cross-validation folds, so that near-identical images do not leak across a split."""
 
 from collections.abc import Hashable, Sequence
 from pathlib import PureWindowsPath
 
-import cv2
 import numpy as np
 
 from partwise.data.labels import LabelledImage, Labels
-from partwise.data.transforms import View
 from partwise.evaluation.duplicates import duplicate_pairs
-from partwise.media.pyramid import ImagePyramid
-
-_THUMBNAIL = 32
-
-
-def thumbnail(picture: ImagePyramid) -> np.ndarray:
-    """A small grey square, enough to show where a video was cut."""
-    side = 4 * _THUMBNAIL
-    centre = (np.array(picture.size) - 1) / 2
-    pixels = picture.draw(View.around(centre, np.diag(side / np.array(picture.size)), (side, side)))
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    return cv2.resize(grey, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
 
 
 def groups(labels: Labels, previews: Sequence[np.ndarray]) -> np.ndarray:
@@ -65,7 +51,7 @@ def folds(numbers: np.ndarray, count: int, rng: np.random.Generator) -> list[np.
 def held_out_folds(
     labels: Labels, numbers: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Folds of about a fifth of the images, but for those whose rest cannot teach every point."""
+    """Folds of about a fifth of the images, kept only if the rest still label every point."""
     located = np.array([np.any([o.located for o in image.objects], axis=0) for image in labels])
     usable = []
     for fold in sorted(folds(numbers, 5, rng), key=lambda fold: abs(len(fold) - len(labels) / 5)):

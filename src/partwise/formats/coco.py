@@ -23,10 +23,10 @@ from partwise.formats.common.arrays import (
     make_size,
     make_skeleton,
     numbered,
-    plain,
+    written_points,
 )
 from partwise.formats.common.documents import read_json, text_of
-from partwise.formats.common.jobs import Output, Request
+from partwise.formats.common.requests import ReadRequest, WriteRequest
 from partwise.support.errors import InputError
 from partwise.support.files import scratch_file
 from partwise.support.limits import require_points
@@ -36,7 +36,7 @@ Entry = dict[str, Any]
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     (file,) = request.files
     content = read_json(file)
     category, annotations = _chosen(request, content)
@@ -60,13 +60,13 @@ def read(request: Request) -> Labels:
             )
     info = content.get("info")
     marked = info.get("predicted") if isinstance(info, dict) else None
-    scored = any(i.confidence is not None or i.score not in (None, 0, 1) for i in instances)
+    has_scores = any(i.confidence is not None or i.score not in (None, 0, 1) for i in instances)
     return Labels(
-        skeleton, list(images.values()), predicted=bool(scored if marked is None else marked)
+        skeleton, list(images.values()), predicted=bool(has_scores if marked is None else marked)
     )
 
 
-def _chosen(request: Request, content: Entry) -> tuple[Entry, list[Entry]]:
+def _chosen(request: ReadRequest, content: Entry) -> tuple[Entry, list[Entry]]:
     """The category to read, and its annotations."""
     by_id = {text_of(category["id"]): category for category in content["categories"]}
     by_name: dict[str, list[Entry]] = {}
@@ -77,9 +77,8 @@ def _chosen(request: Request, content: Entry) -> tuple[Entry, list[Entry]]:
             raise InputError(f"{request.path} uses category id {key} but does not list it. Add it.")
         name = text_of(by_id[key].get("name", key))
         if annotation.get("keypoints"):
-            if categories.setdefault(name, by_id[key]).get("keypoints") != by_id[key].get(
-                "keypoints"
-            ):
+            first = categories.setdefault(name, by_id[key])
+            if first.get("keypoints") != by_id[key].get("keypoints"):
                 raise InputError(f"{request.path} has two categories named {name}. Rename one.")
             if annotation.get("iscrowd") and not any(annotation["keypoints"]):
                 continue
@@ -162,7 +161,7 @@ def category_of(skeleton: Skeleton) -> Entry:
     return category | {"sticks": sticks} if sticks else category
 
 
-def write(output: Output) -> None:
+def write(output: WriteRequest) -> None:
     info = {
         "description": "Written by partwise",
         "predicted": output.predicted,
@@ -177,9 +176,8 @@ def write(output: Output) -> None:
             file.write((",\n" if image_id > 1 else "\n") + _encode(_image_entry(image_id, image)))
             for instance in image.instances:
                 count += 1
-                entry = {"id": count, "image_id": image_id} | _annotation(
-                    instance, output.predicted
-                )
+                ids = {"id": count, "image_id": image_id}
+                entry = ids | _annotation(instance, output.predicted)
                 rest.write((",\n" if count > 1 else "\n") + _encode(entry))
         file.write('\n],\n"annotations":[')
         rest.seek(0)
@@ -194,7 +192,7 @@ def _image_entry(image_id: int, image: LabelledImage) -> Entry:
         "file_name": image.source.name,
         "width": width,
         "height": height,
-        "frame_index": None if image.source.frame is None else int(image.source.frame),
+        "frame_index": image.source.frame,
         "group": image.group,
         "scale": make_number(image.scale),
     }
@@ -204,8 +202,8 @@ def _image_entry(image_id: int, image: LabelledImage) -> Entry:
 def _annotation(instance: Instance, predicted: bool) -> Entry:
     flags = flags_of(instance).tolist()
     keypoints: list[float] = []
-    xy = plain(instance.xy, predicted and instance.confidence is not None)
-    for (x, y), flag in zip(xy, flags, strict=True):
+    points = written_points(instance, predicted).tolist()
+    for (x, y, _), flag in zip(points, flags, strict=True):
         keypoints += (x, y, flag) if flag else (0, 0, 0)
     box = [round(float(value), 4) for value in box_of(instance)]
     entry = {
@@ -219,8 +217,7 @@ def _annotation(instance: Instance, predicted: bool) -> Entry:
     if instance.identity is not None:
         entry["identity"] = instance.identity
     if predicted:
-        confidence = instance.visible if instance.confidence is None else instance.confidence
-        scores = [make_number(score) or 0.0 for score in plain(confidence, predicted)]
+        scores = [make_number(score) or 0.0 for _, _, score in points]
         score = make_number(instance.score)
         entry["score"] = sum(scores) / len(scores) if score is None else score
         entry["keypoint_scores"] = scores

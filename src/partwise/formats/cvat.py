@@ -8,22 +8,22 @@ from xml.etree.ElementTree import Element
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.formats.common.arrays import make_frame, make_size
 from partwise.formats.common.documents import xml_elements
-from partwise.formats.common.jobs import Request
 from partwise.formats.common.named_points import (
+    ImageRecord,
     Outline,
     Point,
-    Record,
     Shape,
     assemble,
     polygon,
     rectangle,
     shapes_of,
 )
+from partwise.formats.common.requests import ReadRequest
 from partwise.media.folders import is_video
 from partwise.support.errors import InputError
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     (file,) = request.files
     records, order = [], []
     edges: dict[str | None, list[tuple[str, str]]] = {}
@@ -79,7 +79,7 @@ def _add_track(track: Element, frames: dict[int, list[Element]]) -> None:
             frames.setdefault(make_frame(shape.get("frame")) or 0, []).append(shape)
 
 
-def _record(file: object, image: LabelledImage, elements: Iterable[Element]) -> Record:
+def _record(file: object, image: LabelledImage, elements: Iterable[Element]) -> ImageRecord:
     shapes, points = [], []
     outlines: list[tuple[str | None, Outline]] = []
     for element in elements:
@@ -101,7 +101,7 @@ def _record(file: object, image: LabelledImage, elements: Iterable[Element]) -> 
             outlines.append((group, polygon(label, _pairs(element))))
     if points:
         shapes += shapes_of(f"{file}, {image.source}", points, outlines)
-    return Record(file, image, shapes)
+    return ImageRecord(file, image, shapes)
 
 
 def _pairs(element: Element) -> list[list[str]]:

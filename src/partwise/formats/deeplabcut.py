@@ -23,7 +23,7 @@ from partwise.formats.common.arrays import (
 )
 from partwise.formats.common.documents import read_yaml, text_of
 from partwise.formats.common.image_search import split_suffix
-from partwise.formats.common.jobs import Request
+from partwise.formats.common.requests import ReadRequest
 from partwise.formats.common.spreadsheets import (
     Row,
     Sheet,
@@ -88,7 +88,7 @@ def _is_collected(name: str) -> bool:
     return name.lower().startswith("collecteddata")
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     config = _config(request)
     tables = [_read_table(file) for file in _of_scorer(request.files, config.get("scorer"))]
     unique = _reads_unique_parts(request, tables)
@@ -118,7 +118,7 @@ def read(request: Request) -> Labels:
     return Labels(skeleton, list(images.values()), predicted=predicted)
 
 
-def _config(request: Request) -> dict:
+def _config(request: ReadRequest) -> dict:
     if request.path.suffix.lower() in (".yaml", ".yml"):
         return read_yaml(request.path)
     config = request.path / "config.yaml"
@@ -137,8 +137,7 @@ def _read_table(path: Path) -> Table:
     if path.suffix.lower() in HDF_SUFFIXES:
         from partwise.formats.hdf import read_frame
 
-        scorer, columns, index, values = read_frame(path)
-        return Table(path, scorer, columns, index, values)
+        return Table(path, *read_frame(path))
     sheet = read_sheet(path, is_header)
     coordinates = [cell.lower() for cell in sheet.header]
     headers = [_filled(list(map(read_cell, row)), len(coordinates)) for row in sheet.above[-3:]]
@@ -202,7 +201,7 @@ def _filled(row: Row, width: int) -> Row:
     return filled
 
 
-def _reads_unique_parts(request: Request, tables: list[Table]) -> bool:
+def _reads_unique_parts(request: ReadRequest, tables: list[Table]) -> bool:
     unique = {owner == _SINGLE for table in tables for owner, _, _ in table.columns}
     if len(unique) < 2:
         return True in unique
@@ -231,14 +230,14 @@ def _images(table: Table, names: list[str]) -> list[LabelledImage]:
     def column(owner: str, coordinate: str) -> np.ndarray:
         return padded[:, [position.get((owner, name, coordinate), -1) for name in names]]
 
-    scored = any(coordinate == "likelihood" for _, _, coordinate in table.columns)
+    has_scores = any(coordinate == "likelihood" for _, _, coordinate in table.columns)
     for owner in owners:
         xy = np.stack([column(owner, "x"), column(owner, "y")], axis=2)
         flags = column(owner, "visible")  # Lightning Pose's, with COCO's meanings.
         xy[flags == 0] = np.nan
         leave_out_placeholders(xy)
         rows = np.flatnonzero((~np.isnan(xy).any(axis=2)).any(axis=1))
-        confidence = column(owner, "likelihood")[rows] if scored else None
+        confidence = column(owner, "likelihood")[rows] if has_scores else None
         instances = make_instances(table.path, xy[rows], flags[rows] != 1, confidence)
         for row, instance in zip(rows.tolist(), instances, strict=True):
             instance.identity = owner or None

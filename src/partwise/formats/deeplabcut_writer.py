@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-import numpy as np
-
 from partwise.data.labels import Instance
-from partwise.formats.common.arrays import plain
-from partwise.formats.common.jobs import Output
+from partwise.formats.common.arrays import written_points
+from partwise.formats.common.requests import WriteRequest
 from partwise.formats.common.spreadsheets import number_cells, text_cell
-from partwise.support.files import atomic_path, scratch_file
+from partwise.support.files import scratch_file, text_file
 
 HDF_SUFFIXES = (".h5", ".hdf5")
 SCORER = "partwise"
@@ -46,7 +44,7 @@ class _Survey:
         return len(self.files) == 1 and None not in self.files
 
 
-def write(output: Output) -> None:
+def write(output: WriteRequest) -> None:
     coordinates = ("x", "y", "likelihood") if output.predicted else ("x", "y")
     prefix, _, scorer = output.path.stem.partition("_")
     scorer = scorer if prefix == "CollectedData" and scorer else SCORER
@@ -54,10 +52,8 @@ def write(output: Output) -> None:
         from partwise.formats.hdf import write_frame as write_table
     else:
         write_table = _write_csv
-    with (
-        atomic_path(output.stage(output.path)) as temporary,
-        scratch_file(temporary.parent) as spool,
-    ):
+    temporary = output.stage(output.path)
+    with scratch_file(temporary.parent) as spool:
         survey = _spool(output, spool)
         columns = [
             (scorer, individual, part, coordinate)
@@ -65,19 +61,14 @@ def write(output: Output) -> None:
             for part in output.skeleton.names
             for coordinate in coordinates
         ]
-        levels = dict(
-            zip(
-                ("scorer", "individuals", "bodyparts", "coords"),
-                zip(*columns, strict=True),
-                strict=True,
-            )
-        )
+        headings = "scorer", "individuals", "bodyparts", "coords"
+        levels = dict(zip(headings, zip(*columns, strict=True), strict=True))
         if survey.most_objects == 1:
             del levels["individuals"]
         write_table(temporary, levels, _rows(output, spool, survey, len(coordinates)))
 
 
-def _spool(output: Output, spool: IO[str]) -> _Survey:
+def _spool(output: WriteRequest, spool: IO[str]) -> _Survey:
     survey = _Survey(max(output.individuals, 1))
     for image in output.images:
         source = image.source
@@ -88,23 +79,18 @@ def _spool(output: Output, spool: IO[str]) -> _Survey:
             survey.identities |= identities if len(identities) == len(objects) else {None: None}
         if len(survey.files) < 2:
             survey.files.add(None if source.frame is None else source.name)
-        frame = None if source.frame is None else int(source.frame)
-        spool.write(json.dumps((source.name, frame, objects)) + "\n")
+        spool.write(json.dumps((source.name, source.frame, objects)) + "\n")
     spool.seek(0)
     return survey
 
 
 def _cells(instance: Instance, predicted: bool) -> str:
-    values = instance.xy
-    if predicted:
-        confidence = instance.visible if instance.confidence is None else instance.confidence
-        values = np.column_stack([values, confidence])
-    rounded = predicted and instance.confidence is not None
-    return ",".join(number_cells(plain(values.ravel(), rounded)))
+    values = written_points(instance, predicted)[:, : 3 if predicted else 2]
+    return ",".join(number_cells(values.ravel().tolist()))
 
 
 def _rows(
-    output: Output, spool: IO[str], survey: _Survey, coordinates: int
+    output: WriteRequest, spool: IO[str], survey: _Survey, coordinates: int
 ) -> Iterator[tuple[str | int, str]]:
     """Each row's index, and its numbers joined by commas."""
     slots = {name: slot for slot, name in enumerate(survey.individuals)}
@@ -122,7 +108,7 @@ def _rows(
 def _write_csv(
     path: Path, levels: dict[str, tuple[str, ...]], rows: Iterator[tuple[str | int, str]]
 ) -> None:
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with text_file(path) as file:
         for level, cells in levels.items():
             file.write(",".join([level, *map(text_cell, cells)]) + "\n")
         file.writelines(f"{text_cell(str(index))},{numbers}\n" for index, numbers in rows)

@@ -10,24 +10,24 @@ from xml.sax.saxutils import escape, quoteattr
 
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
-from partwise.formats.common.arrays import box_of, make_box, make_size, plain
+from partwise.formats.common.arrays import box_of, make_box, make_size, written_points
 from partwise.formats.common.documents import xml_elements
-from partwise.formats.common.jobs import Output, Request
-from partwise.formats.common.named_points import Point, Record, Shape, assemble
+from partwise.formats.common.named_points import ImageRecord, Point, Shape, assemble
+from partwise.formats.common.requests import ReadRequest, WriteRequest
 from partwise.support.errors import InputError
 
 _SIDES = ("left", "top", "width", "height")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     (file,) = request.files
     records = []
     for element in xml_elements(file, "image"):
         size = make_size(element.get("width"), element.get("height"))
         image = LabelledImage(ImageSource(element.attrib["file"]), size=size)
         boxes = (box for box in element.findall("box") if box.get("ignore", "0") == "0")
-        records.append(Record(file, image, [shape for box in boxes if (shape := _shape(box))]))
+        records.append(ImageRecord(file, image, [shape for box in boxes if (shape := _shape(box))]))
     return assemble(request, records)
 
 
@@ -53,7 +53,7 @@ def _our_point(part: dict[str, str]) -> Point:
     return part["name"], x, y, part.get("occluded") == "1"
 
 
-def write(output: Output) -> None:
+def write(output: WriteRequest) -> None:
     skeleton = output.skeleton
     names = [quoteattr(_checked(output, name)) for name in skeleton.names]
     label = f"      <label>{escape(_checked(output, skeleton.category))}</label>\n"
@@ -76,7 +76,7 @@ def write(output: Output) -> None:
 
 def _parts(instance: Instance, names: list[str], predicted: bool) -> str:
     lines = []
-    xy = plain(instance.xy, predicted and instance.confidence is not None)
+    xy = written_points(instance, predicted)[:, :2].tolist()
     points = zip(names, xy, instance.visible.tolist(), strict=True)
     for (name, (x, y), visible), located in zip(points, instance.located.tolist(), strict=True):
         if located:
@@ -88,7 +88,7 @@ def _parts(instance: Instance, names: list[str], predicted: bool) -> str:
     return "".join(lines)
 
 
-def _checked(output: Output, name: str) -> str:
+def _checked(output: WriteRequest, name: str) -> str:
     if _NOT_XML.search(name):
         raise InputError(f"{output.path} cannot hold the control character in {name!r}. Rename it.")
     return name

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from partwise.support.errors import InputError, missing_extra
+from partwise.support.errors import as_input_error, missing_extra
 from partwise.support.limits import require_total
 
 Labelled = tuple[list[tuple[str, ...]], list[tuple[str, ...]], np.ndarray]
@@ -32,7 +32,8 @@ _HARMLESS = {
 def read_frame(path: Path) -> tuple[str, list[tuple[str, str, str]], list[str], np.ndarray]:
     """The scorer, each column's (individual, part, coordinate), each row's name, and the values."""
     tables = _library("tables", f"Reading {path}")
-    try:
+    not_a_table = f"{path} is not a DeepLabCut table of plain numbers."
+    with as_input_error(f"{not_a_table} Use the CSV file or SLEAP's .slp."):
         with tables.open_file(path, allow_pickle=False) as file:
             (group,) = file.root._v_groups.values()
             stored = sum(leaf.size_in_memory for leaf in group._v_leaves.values())
@@ -40,12 +41,6 @@ def read_frame(path: Path) -> tuple[str, list[tuple[str, str, str]], list[str], 
             rows, columns, values = _appendable(group) if "table" in group else _fixed(group)
         if len(columns[0]) not in (3, 4) or values.shape != (len(rows), len(columns)):
             raise ValueError
-    except (InputError, MemoryError):
-        raise
-    except Exception:  # PyTables has errors of its own for each kind of damage.
-        raise InputError(
-            f"{path} is not a DeepLabCut table of plain numbers. Use the CSV file or SLEAP's .slp."
-        ) from None
     described = [(names[1] if len(names) == 4 else "", names[-2], names[-1]) for names in columns]
     return columns[0][0], described, ["/".join(row) for row in rows], values
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.formats.common.image_search import Finder, split_suffix
-from partwise.formats.common.jobs import Request
-from partwise.formats.common.named_points import Point, Record, Shape, assemble
+from partwise.formats.common.image_search import ImageFinder, split_suffix
+from partwise.formats.common.named_points import ImageRecord, Point, Shape, assemble
+from partwise.formats.common.requests import ReadRequest
 from partwise.formats.common.spreadsheets import Row, read_sheet
 from partwise.media.folders import find_media, is_image, is_tiff, is_video, may_have_frames
 from partwise.support.errors import InputError
@@ -35,10 +35,10 @@ def is_header(row: Row) -> bool:
     return headings.count("x") == headings.count("y") == 1
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     points: dict[Place, list[Point]] = {}
     counts: dict[Place, int] = {}
-    finder = Finder(request.base, request.images)
+    finder = ImageFinder(request.base, request.images)
     for file in request.files:
         with request.record(file):
             for place, point, counted in _rows(request, file, finder):
@@ -57,7 +57,7 @@ def read(request: Request) -> Labels:
     for place in sorted(points, key=lambda place: place[1]):
         if counts.get(place, usual) == usual:
             image = LabelledImage(sources[place])
-            records.append(Record(request.path, image, [Shape(points[place])]))
+            records.append(ImageRecord(request.path, image, [Shape(points[place])]))
         else:
             request.problems.append(
                 f"{request.path}: {sources[place]} has {counts[place]} points where others have "
@@ -68,7 +68,7 @@ def read(request: Request) -> Labels:
     return labels
 
 
-def _units_to_pixels(images: list[LabelledImage], finder: Finder) -> None:
+def _units_to_pixels(images: list[LabelledImage], finder: ImageFinder) -> None:
     """Convert the points on TIFFs that state a resolution, unless they are plainly pixels."""
     from partwise.media.images import image_size, stated_resolution
 
@@ -104,7 +104,7 @@ def _are_units(xy: np.ndarray, scale: np.ndarray, size: np.ndarray) -> bool:
     return bool(np.ptp(xy % 1) > 0 or (scale.min() > 1 and np.allclose(pixels, pixels.round())))
 
 
-def _rows(request: Request, file: Path, finder: Finder) -> list[tuple[Place, Point, bool]]:
+def _rows(request: ReadRequest, file: Path, finder: ImageFinder) -> list[tuple[Place, Point, bool]]:
     """Each row's place, its point, and whether that point is named by its order alone."""
     sheet = read_sheet(file, is_header)
     header = [cell.lower() for cell in sheet.header]
@@ -130,13 +130,13 @@ def _rows(request: Request, file: Path, finder: Finder) -> list[tuple[Place, Poi
         (request.name_beside(file, image) if image else own if own_stack or not n else "", n)
         for image, n in zip(images, slices, strict=True)
     ]
-    seen: Counter[Place] = Counter()
-    order = [seen.update([place]) or str(seen[place]) for place in places]
+    counts_by_place: Counter[Place] = Counter()
+    order = [counts_by_place.update([place]) or str(counts_by_place[place]) for place in places]
     if not any(images) and all(labels):
         names = labels
     elif len(set(counters)) > 1:
         names = [str(counter) for counter in counters]
-    elif len(seen) == total and (total > 1 or any(slices)):
+    elif len(counts_by_place) == total and (total > 1 or any(slices)):
         names = [file.stem] * total
     else:
         names = order
@@ -152,7 +152,7 @@ def _image_in(label: str) -> str:
     return next((part for part in parts if split_suffix(part)[1]), "")
 
 
-def _stacks(names: list[str], finder: Finder) -> set[str]:
+def _stacks(names: list[str], finder: ImageFinder) -> set[str]:
     """Those of the names whose files have several frames."""
     from partwise.media.images import page_count
 
@@ -160,7 +160,9 @@ def _stacks(names: list[str], finder: Finder) -> set[str]:
     return {name for name, paths in found if any(is_video(p) or page_count(p) > 1 for p in paths)}
 
 
-def _sources(request: Request, places: list[Place], finder: Finder) -> dict[Place, ImageSource]:
+def _sources(
+    request: ReadRequest, places: list[Place], finder: ImageFinder
+) -> dict[Place, ImageSource]:
     last = max((number for name, number in places if not name), default=0)
     stack = _stack(request, last) if last else []
 
@@ -176,7 +178,7 @@ def _sources(request: Request, places: list[Place], finder: Finder) -> dict[Plac
     return {place: source(*place) for place in places}
 
 
-def _stack(request: Request, slices: int) -> list[ImageSource]:
+def _stack(request: ReadRequest, slices: int) -> list[ImageSource]:
     """The one stack or video that slices count through, or else an image for each slice."""
     folder = request.images or request.base
     files = [path for path in find_media(folder) if request.images or path.parent == folder]

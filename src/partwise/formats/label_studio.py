@@ -8,8 +8,14 @@ from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.formats.common.arrays import make_size
 from partwise.formats.common.documents import read_json, text_of
 from partwise.formats.common.image_search import split_suffix
-from partwise.formats.common.jobs import Request
-from partwise.formats.common.named_points import Record, assemble, polygon, rectangle, shapes_of
+from partwise.formats.common.named_points import (
+    ImageRecord,
+    assemble,
+    polygon,
+    rectangle,
+    shapes_of,
+)
+from partwise.formats.common.requests import ReadRequest
 from partwise.support.errors import InputError
 
 Entry = dict[str, Any]
@@ -17,7 +23,7 @@ Entry = dict[str, Any]
 _UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     (file,) = request.files
     content = read_json(file)
     tasks = _in_full(content if isinstance(content, list) else [content])
@@ -58,7 +64,7 @@ def _results(annotations: list[Any] | None) -> list[Entry] | None:
     return done[-1].get("result") or [] if done else None
 
 
-def _record(request: Request, task: Entry, regions: list[Entry]) -> Record:
+def _record(request: ReadRequest, task: Entry, regions: list[Entry]) -> ImageRecord:
     image = LabelledImage(ImageSource(_image_name(request, task)))
     keypoints, outlines = [], {}
     for index, region in enumerate(regions):
@@ -94,10 +100,10 @@ def _record(request: Request, task: Entry, regions: list[Entry]) -> Record:
         for (key, _, _), (parent, point) in zip(keypoints, points, strict=True)
     ]
     place = f"{request.path}, {image.source}"
-    return Record(request.path, image, shapes_of(place, points, list(outlines.items())))
+    return ImageRecord(request.path, image, shapes_of(place, points, list(outlines.items())))
 
 
-def _image_name(request: Request, task: Entry) -> str:
+def _image_name(request: ReadRequest, task: Entry) -> str:
     for value in task["data"].values():
         if isinstance(value, str):
             # Local files are served as "/data/local-files/?d=path"; signed links have a query.

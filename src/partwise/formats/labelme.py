@@ -8,20 +8,20 @@ from typing import Any
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.formats.common.arrays import make_size
 from partwise.formats.common.documents import read_json, text_of
-from partwise.formats.common.jobs import Request
 from partwise.formats.common.named_points import (
+    ImageRecord,
     Outline,
-    Record,
     assemble,
     polygon,
     rectangle,
     shapes_of,
 )
+from partwise.formats.common.requests import ReadRequest
 
 _HIDDEN = ("occluded", "hidden")
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     records = []
     for file in request.files:
         with request.record(file):
@@ -29,7 +29,7 @@ def read(request: Request) -> Labels:
     return assemble(request, records)
 
 
-def _record(request: Request, file: Path) -> Record:
+def _record(request: ReadRequest, file: Path) -> ImageRecord:
     content = read_json(file)
     points, outlines = [], []
     for shape in content["shapes"]:
@@ -52,7 +52,7 @@ def _record(request: Request, file: Path) -> Record:
     data = base64.b64decode(content["imageData"]) if content.get("imageData") else None
     size = make_size(content.get("imageWidth"), content.get("imageHeight"))
     image = LabelledImage(ImageSource(name, data=data), size=size)
-    return Record(file, image, shapes_of(str(file), points, outlines))
+    return ImageRecord(file, image, shapes_of(str(file), points, outlines))
 
 
 def _outline(label: str, kind: str, corners: Any) -> Outline | None:

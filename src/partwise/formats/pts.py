@@ -17,14 +17,14 @@ from partwise.formats.common.arrays import (
 from partwise.formats.common.documents import read_text
 from partwise.formats.common.image_files import copied, unique_stems
 from partwise.formats.common.image_search import split_suffix
-from partwise.formats.common.jobs import Output, Request
+from partwise.formats.common.requests import ReadRequest, WriteRequest
 from partwise.formats.common.spreadsheets import parse_numbers
 from partwise.support.errors import InputError
 
 _COUNT = re.compile(r"n_points\s*:\s*([0-9]+)", re.IGNORECASE)
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     points = {}
     for file in request.files:
         with request.record(file):
@@ -69,7 +69,7 @@ def label_files(path: Path) -> list[Path]:
     return sorted(path.glob("*.pts"))
 
 
-def place(output: Output) -> list[LabelledImage]:
+def place(output: WriteRequest) -> list[LabelledImage]:
     """One image for each object, copied to where its file will be.
 
     One object goes to the .pts file named. More need a folder, which takes that name.
@@ -83,13 +83,13 @@ def place(output: Output) -> list[LabelledImage]:
     if output.path.is_file():
         raise InputError(f"{output.path} is a file, and several objects need a folder. Name one.")
     output.path.mkdir(parents=True, exist_ok=True)
-    # An earlier run may have found more objects in a picture.
+    # An earlier run may have found more objects in an image.
     for file in set(label_files(output.path)) - {output.path / f"{stem}.pts" for stem in stems}:
         output.discard(file)
     return copied(images, output.path, stems)
 
 
-def write(output: Output) -> None:
+def write(output: WriteRequest) -> None:
     for image in output.images:
         stem = split_suffix(image.source.name)[0]
         (instance,) = image.instances

@@ -4,7 +4,6 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -12,11 +11,10 @@ import numpy as np
 
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.formats.common.arrays import make_instances, make_number, make_size, make_skeleton
-from partwise.formats.common.jobs import Output, Request
+from partwise.formats.common.requests import ReadRequest, WriteRequest
 from partwise.media.folders import is_image, is_tiff
 from partwise.media.pixels import standard_pixels
-from partwise.support.errors import InputError, missing_extra
-from partwise.support.files import atomic_path
+from partwise.support.errors import as_input_error, import_extra
 from partwise.support.limits import require_points, require_total
 
 #: SLEAP leaves a point that is switched off wherever it lay. Only ours mean their positions.
@@ -26,10 +24,11 @@ _BY_A_PERSON = 0
 _CENTRED_SINCE = 1.1
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     (file,) = request.files
-    sio = _sleap_io(f"Reading {file}")
-    with _reporting(file):
+    sio = import_extra("sleap_io", "sleap", f"Reading {file}")
+    damaged = f"{file} is not a whole SLEAP file. Save it again from SLEAP."
+    with as_input_error(damaged):
         frames, rows, points, version = _tables(file)
         # Its objects for each frame and instance take three times as long as the tables.
         project = sio.load_slp(str(file.absolute()), open_videos=False, lazy=True)
@@ -45,7 +44,7 @@ def read(request: Request) -> Labels:
     chosen = project.skeletons[skeletons[category]]
     skeleton = make_skeleton(file, chosen.node_names, chosen.edge_inds, category=category)
     images, owners, kept = [], [], []
-    with _reporting(file):
+    with as_input_error(damaged):
         videos = _by_id(project.videos, set(frames["video"].astype(int).tolist()))
         read, mine = wanted.tolist(), (wanted & (rows["skeleton"] == skeletons[category])).tolist()
         fields = ("video", "frame_idx", "instance_id_start", "instance_id_end")
@@ -143,8 +142,8 @@ def _embedded(video: Any, index: int) -> bytes | None:
     return encoded.getvalue()
 
 
-def write(output: Output) -> None:
-    sio = _sleap_io(f"Writing {output.path}")
+def write(output: WriteRequest) -> None:
+    sio = import_extra("sleap_io", "sleap", f"Writing {output.path}")
     names = output.skeleton.names
     edges = [(names[start], names[end]) for start, end in output.skeleton.edges]
     skeleton = sio.Skeleton(list(names), edges=edges, name=output.skeleton.category)
@@ -169,10 +168,10 @@ def write(output: Output) -> None:
     ]
     provenance = {_HIDDEN_IN_PLACE: True, **output.provenance}
     project = sio.Labels(frames, skeletons=[skeleton], provenance=provenance)
-    with atomic_path(output.stage(output.path)) as temporary:
-        # HDF5 crashes the process when the disk fills, so more room than it needs is tried first.
-        temporary.write_bytes(os.urandom(_most_bytes(images, len(names))))
-        sio.save_slp(project, str(temporary), verbose=False)
+    temporary = output.stage(output.path)
+    # HDF5 crashes the process when the disk fills, so more room than it needs is tried first.
+    temporary.write_bytes(os.urandom(_most_bytes(images, len(names))))
+    sio.save_slp(project, str(temporary), verbose=False)
 
 
 def _most_bytes(images: list[LabelledImage], points: int) -> int:
@@ -199,21 +198,3 @@ def _in_videos(sio: Any, images: list[LabelledImage]) -> Iterator[tuple[Labelled
             video.filename.append(name)
             video.backend_metadata = {"filename": video.filename[0], "filenames": video.filename}
         yield image, video, len(video.filename) - 1 if source.frame is None else source.frame
-
-
-def _sleap_io(purpose: str) -> Any:
-    try:
-        import sleap_io
-    except ImportError:
-        raise missing_extra("sleap", purpose) from None
-    return sleap_io
-
-
-@contextmanager
-def _reporting(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # sleap-io and h5py raise many types on damaged data.
-        raise InputError(f"{file} is not a whole SLEAP file. Save it again from SLEAP.") from error

@@ -17,7 +17,7 @@ from partwise.formats.common.arrays import (
     make_skeleton,
     one_spelling,
 )
-from partwise.formats.common.jobs import Request
+from partwise.formats.common.requests import ReadRequest
 from partwise.formats.common.spreadsheets import Row, Sheet, read_sheet
 from partwise.formats.table_writer import write
 from partwise.media.folders import is_image, may_have_frames
@@ -114,7 +114,7 @@ def _points(header: Row, spelling: re.Pattern[str]) -> dict[str, dict[str, int]]
     return {name: values for name, values in points.items() if "x" in values and "y" in values}
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     sheet = read_sheet(request.files[0], is_header)
     layout = _layout(sheet.header)
     if layout is None or not sheet:
@@ -124,7 +124,7 @@ def read(request: Request) -> Labels:
     values = _values(sheet, layout)
     names = list(layout.points)
     if "" in layout.points:
-        names, first_rows, values = _gathered(sheet, layout, values)
+        names, first_rows, values = _pivoted(sheet, layout, values)
         sheet.keep(first_rows)
     keys = list(zip(_texts(sheet, layout, "image"), _frames(sheet, layout), strict=True))
     skeleton = make_skeleton(sheet.path, names, category=category)
@@ -164,7 +164,7 @@ def _is_half_pair(heading: str) -> bool:
     return "box" not in heading.lower() and bool(re.fullmatch(r"(?i).+[ _.][xy]|[xy]\d+", heading))
 
 
-def _keep_category(request: Request, sheet: Sheet, layout: _Layout) -> str | None:
+def _keep_category(request: ReadRequest, sheet: Sheet, layout: _Layout) -> str | None:
     classes = _texts(sheet, layout, "category")
     if not any(classes):
         return None
@@ -190,8 +190,8 @@ def _frames(sheet: Sheet, layout: _Layout) -> list[int | str]:
     """Each row's frame. Beside the name of a still it stays text: it says where that came from."""
     frames, names = list[int | str](_texts(sheet, layout, "frame")), _texts(sheet, layout, "image")
     if any(frames):
-        films = {name for name in set(names) if may_have_frames(name) or not is_image(name)}
-        rows = [row for row, name in enumerate(names) if name in films]
+        videos = {name for name in set(names) if may_have_frames(name) or not is_image(name)}
+        rows = [row for row, name in enumerate(names) if name in videos]
         numbers = sheet.counts(layout.columns["frame"], rows)
         numbered = {names[row] for row, n in zip(rows, numbers, strict=True) if n is not None}
         for row, number in zip(rows, numbers, strict=True):
@@ -227,7 +227,7 @@ def _values(sheet: Sheet, layout: _Layout) -> np.ndarray:
     return np.dstack([xy, hidden, column("confidence")])
 
 
-def _gathered(
+def _pivoted(
     sheet: Sheet, layout: _Layout, values: np.ndarray
 ) -> tuple[list[str], list[int], np.ndarray]:
     """From a row for each point: the points' names, each object's first row, and its values."""
@@ -251,16 +251,16 @@ def _gathered(
         raise InputError(f"{sheet.path}, line {sheet.lines[nameless[0]]} names no point. Name it.")
     rows = np.flatnonzero(located)
     places, given = objects[rows] * len(index) + points[rows], values[rows, 0]
-    gathered = np.full((len(first_rows) * len(index), 4), np.nan)
-    gathered[places] = given
-    clashes = (gathered[places, 0] != given[:, 0]) | (gathered[places, 1] != given[:, 1])
+    pivoted = np.full((len(first_rows) * len(index), 4), np.nan)
+    pivoted[places] = given
+    clashes = (pivoted[places, 0] != given[:, 0]) | (pivoted[places, 1] != given[:, 1])
     if clashes.any():
         row = rows[clashes][0]
         raise InputError(
             f"{sheet.path}, line {sheet.lines[row]}: {owning[0][row]} has {labels[row]!r} in two "
             "places. Remove one, or add a column 'object' that numbers the image's objects."
         )
-    return list(index), list(first_rows.values()), gathered.reshape(len(first_rows), len(index), 4)
+    return list(index), list(first_rows.values()), pivoted.reshape(len(first_rows), len(index), 4)
 
 
 def _counted(sheet: Sheet, objects: list[int]) -> Iterator[str]:

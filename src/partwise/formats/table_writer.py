@@ -6,12 +6,12 @@ import numpy as np
 
 from partwise.data.labels import Instance, LabelledImage
 from partwise.data.skeleton import Skeleton
-from partwise.formats.common.arrays import plain
-from partwise.formats.common.jobs import Output
+from partwise.formats.common.arrays import written_points
+from partwise.formats.common.requests import WriteRequest
 from partwise.formats.common.spreadsheets import number_cells, text_cell
 
 
-def write(output: Output) -> None:
+def write(output: WriteRequest) -> None:
     images, names = list(output.images), output.skeleton.names
     long = output.format == "long-table"
     objects = [(image, n, one) for image in images for n, one in enumerate(image.objects or [None])]
@@ -40,7 +40,7 @@ def write(output: Output) -> None:
 
 
 def _description(
-    output: Output, image: LabelledImage, number: int, instance: Instance | None
+    output: WriteRequest, image: LabelledImage, number: int, instance: Instance | None
 ) -> dict[str, str]:
     category = output.skeleton.category
     instance = instance or Instance(np.empty((0, 2)), np.empty(0, bool))
@@ -63,14 +63,9 @@ def _points(
     """The cells of each point."""
     if instance is None:
         return [[""] * len(values)] * count
-    predicted = predicted and instance.confidence is not None
-    confidence = instance.visible if instance.confidence is None else instance.confidence
-    columns = {
-        "x": plain(instance.xy[:, 0], predicted),
-        "y": plain(instance.xy[:, 1], predicted),
-        "occluded": (~instance.visible).astype(int).tolist(),
-        "confidence": plain(confidence, predicted),
-    }
+    x, y, confidence = written_points(instance, predicted).T.tolist()
+    occluded = (~instance.visible).astype(int).tolist()
+    columns = {"x": x, "y": y, "occluded": occluded, "confidence": confidence}
     return [
         number_cells([columns[value][point] if located else None for value in values])
         for point, located in enumerate(instance.located.tolist())

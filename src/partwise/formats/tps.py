@@ -22,7 +22,7 @@ from partwise.formats.common.arrays import (
     numbered,
 )
 from partwise.formats.common.documents import read_text
-from partwise.formats.common.jobs import Output, Request
+from partwise.formats.common.requests import ReadRequest, WriteRequest
 from partwise.formats.common.spreadsheets import parse_numbers
 from partwise.support.errors import InputError
 from partwise.support.limits import require_points
@@ -50,7 +50,7 @@ class _Specimen:
         return self.fields.get("IMAGE", "").strip('"') or self.fields.get("ID", "")
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     (file,) = request.files
     specimens = list(_specimens(file))
     counts = Counter(
@@ -153,7 +153,7 @@ def _shared_curves(file: Path, specimens: list[_Specimen]) -> tuple[int, ...]:
     return layouts.pop() if len(layouts) == 1 else ()
 
 
-def write(output: Output) -> None:
+def write(output: WriteRequest) -> None:
     landmarks, curves = _layout(output.skeleton.names)
     specimens = ((image, instance) for image in output.images for instance in image.objects)
     with output.open() as file:

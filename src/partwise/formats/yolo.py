@@ -27,7 +27,7 @@ from partwise.formats.common.arrays import (
 from partwise.formats.common.documents import read_text, read_yaml, text_of
 from partwise.formats.common.image_files import copied, other_labels, unique_stems
 from partwise.formats.common.image_search import split_suffix
-from partwise.formats.common.jobs import Output, Request
+from partwise.formats.common.requests import ReadRequest, WriteRequest
 from partwise.formats.common.spreadsheets import parse_numbers
 from partwise.media.folders import walk_files
 from partwise.support.errors import InputError
@@ -67,7 +67,7 @@ def _is_text(name: str) -> bool:
     return name.lower().endswith(".txt")
 
 
-def read(request: Request) -> Labels:
+def read(request: ReadRequest) -> Labels:
     config = _config(request)
     lines = {}
     for file in filter(_may_be_labels, request.files):
@@ -115,7 +115,7 @@ def _may_be_labels(file: Path) -> bool:
     return False
 
 
-def _config(request: Request) -> Config:
+def _config(request: ReadRequest) -> Config:
     """The nearest YAML file that describes a pose data set. Its folder becomes the base."""
     if request.path.suffix.lower() in _YAML:
         return read_yaml(request.path)
@@ -149,7 +149,7 @@ def _point_names(config: Config, number: int, category: str, points: int) -> tup
     return tuple(map(text_of, names)) if len(names) == points else numbered(points)
 
 
-def _shape(request: Request, config: Config, table: np.ndarray) -> tuple[int, int]:
+def _shape(request: ReadRequest, config: Config, table: np.ndarray) -> tuple[int, int]:
     """The number of points, and of values for each."""
     spare = table.shape[1] - _BOX_FIELDS
     if "kpt_shape" in config:
@@ -171,7 +171,7 @@ def _shape(request: Request, config: Config, table: np.ndarray) -> tuple[int, in
 
 
 def _instances(
-    request: Request, table: np.ndarray, points: int, values: int, shared: bool
+    request: ReadRequest, table: np.ndarray, points: int, values: int, shared: bool
 ) -> tuple[list[Instance], list[int]]:
     """The objects, and which points they use if several classes share one list."""
     end = _BOX_FIELDS + points * values
@@ -195,7 +195,7 @@ def _instances(
     return instances, kept.tolist()
 
 
-def _image_name(request: Request, file: Path) -> str:
+def _image_name(request: ReadRequest, file: Path) -> str:
     beside = request.name_beside(file, file.stem)
     if "labels" in beside.split("/")[:-1]:
         name = _swapped(beside, "labels", "images")
@@ -223,7 +223,7 @@ def label_files(path: Path) -> list[Path]:
     return sorted((description(path).parent / "labels" / "train").glob("*.txt"))
 
 
-def place(output: Output) -> list[LabelledImage]:
+def place(output: WriteRequest) -> list[LabelledImage]:
     """The images, copied into the data set's folder."""
     root, images = description(output.path).parent, list(output.images)
     stems = unique_stems([image.source for image in images])
@@ -236,7 +236,7 @@ def place(output: Output) -> list[LabelledImage]:
     ]
 
 
-def write(output: Output) -> None:
+def write(output: WriteRequest) -> None:
     import yaml
 
     config_file, skeleton = description(output.path), output.skeleton

@@ -1,1 +1,1 @@
-"""Pictures in and out: image files, stacks, videos, embedded bytes and arrays."""
+"""Images in and out: image files, stacks, videos, embedded bytes and arrays."""

@@ -114,7 +114,7 @@ class Decoder:
                 held_bytes = 0
 
     def _starts_afresh(self, packet: Packet) -> bool:
-        """H.264 also flags as key frames those from which the picture only gradually recovers."""
+        """H.264 also flags as key frames those from which the image only gradually recovers."""
         if not packet.is_keyframe or self._stream.codec_context.name != "h264":
             return packet.is_keyframe
         units, position = bytes(packet), 0

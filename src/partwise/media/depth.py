@@ -1,8 +1,8 @@
-"""Choosing which values of a deep picture (more than 8 bits, signed or float) are black and white.
+"""Bit-depth normalisation: the black and white levels of a 16-bit, signed or float image.
 
 Cameras put 8 to 16 bits in a file without saying how many, so the values have to tell. The choice
-ignores hot pixels and glints, and moves smoothly with the picture's brightness, so that similar
-pictures are mapped alike even when nothing says that they belong together.
+ignores hot pixels and glints, and moves smoothly with the image's brightness, so that similar
+images are mapped alike even when nothing says that they belong together.
 """
 
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-#: How many frames of a stack or video choose the window for all of it.
+#: How many frames of a stack or video choose the range for all of it.
 SAMPLED_FRAMES = 9
 _SAMPLED_PIXELS = 30_000
 #: The extreme pixels that are ignored: this many, or one in 10,000, but at most one in 200.
@@ -22,7 +22,7 @@ _WHITE_BITS = (8, 10, 10, 12, 12, 14, 14, 16, 16, 128)
 #: What 8-bit values are multiplied by to widen them, and how many must agree to show it.
 _WIDENINGS = (257, 256, 64, 16, 4)
 _TELLING_VALUES = 8
-#: A picture that would span fewer grey levels, as a thermal camera's does, is stretched to these,
+#: An image that would span fewer grey levels, as a thermal camera's does, is stretched to these,
 #: or to up to three times as many if it would span far fewer.
 _FEWEST_LEVELS = 32
 
@@ -43,8 +43,8 @@ class DepthRange(NamedTuple):
         return levels.clip(0, 255, out=levels).astype(np.uint8)
 
 
-def choose_window(pictures: Iterable[np.ndarray]) -> DepthRange:
-    """One window for all the pictures, each (H, W) or (H, W, channels)."""
+def choose_depth_range(pictures: Iterable[np.ndarray]) -> DepthRange:
+    """One range for all the images, each (H, W) or (H, W, channels)."""
     samples, ranges, floating = [], [], False
     for picture in pictures:
         sample, extremes = _measured(_despeckled(picture))
@@ -63,7 +63,7 @@ def choose_window(pictures: Iterable[np.ndarray]) -> DepthRange:
     step = _widening(values / count) if whole else 1
     bits = np.interp(np.log2(max(high / count + 1, 1)), _TOP_BITS, _WHITE_BITS)
     black, white = -count / 2, (float(max(2**bits, 256 * step)) - 0.5) * count
-    # Resampling leaves a picture slightly below zero; signed data lies far below.
+    # Resampling leaves an image slightly below zero; signed data lies far below.
     signed = float(np.clip(-20 * low / high - 1, 0, 1)) if high > 0 else float(low < 0)
     if signed and high > low:
         black, white = black + signed * (low - black), white + signed * (high - white)
@@ -110,18 +110,18 @@ def _are_whole(counts: np.ndarray) -> bool:
 
 
 def _widening(counts: np.ndarray) -> int:
-    """Low bits that are never used show that even a dark picture was widened from 8 bits."""
+    """Low bits that are never used show that even a dark image was widened from 8 bits."""
     if len(counts) < _TELLING_VALUES or counts[-1] < 256:
         return 1
     return next((step for step in _WIDENINGS if not (np.rint(counts) % step).any()), 1)
 
 
-def _stretched(window: DepthRange, low: float, high: float, narrowest: float) -> DepthRange:
+def _stretched(depth_range: DepthRange, low: float, high: float, narrowest: float) -> DepthRange:
     """Narrowed if ``low`` to ``high`` fills little of it, and then moved to put them mid-grey."""
-    width, wanted = window.white - window.black, (high - low) * 256 / _FEWEST_LEVELS
+    width, wanted = depth_range.white - depth_range.black, (high - low) * 256 / _FEWEST_LEVELS
     if not 0 < wanted < width:
-        return window
+        return depth_range
     middle, share = (low + high) / 2, wanted / width
-    level = share * (middle - window.black) / width + (1 - share) / 2
+    level = share * (middle - depth_range.black) / width + (1 - share) / 2
     wanted = max(wanted * max(share, 1 / 3), narrowest)
     return DepthRange(middle - level * wanted, middle + (1 - level) * wanted)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from partwise.data.labels import ImageSource
+
 IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif"}
     | {".jp2", ".pgm", ".ppm", ".pbm", ".pnm", ".tga"}
@@ -14,7 +16,7 @@ VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".3gp"}
     | {".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".mxf", ".h264", ".h265", ".hevc", ".mjpeg", ".mj2"}
 )
-#: Pictures and recordings that are not read, by the extensions of each kind.
+#: Images and recordings that are not read, by the extensions of each kind.
 _UNREAD = {
     "DICOM": ".dcm .dicom .ima",
     "HEIC": ".heic .heif .hif",
@@ -42,8 +44,13 @@ def is_video(path: str | os.PathLike[str]) -> bool:
     return _suffix(path) in VIDEO_SUFFIXES
 
 
+def video_file(source: ImageSource) -> Path | None:
+    """The video that ``source`` is read from, whole or one frame of it; None for any other."""
+    return source.path if source.data is None and is_video(source.path or "") else None
+
+
 def is_tiff(path: str | os.PathLike[str]) -> bool:
-    """Whether ``path`` is named like the one kind of image that may have several pages."""
+    """Whether ``path`` is named like a TIFF, the one kind of image with several pages."""
     return _suffix(path) in (".tif", ".tiff")
 
 
@@ -53,7 +60,7 @@ def may_have_frames(path: str | os.PathLike[str]) -> bool:
 
 
 def unread_kind(path: Path) -> str | None:
-    """The kind of picture, such as "DICOM", if ``path`` is one in a format that is not read."""
+    """The kind of image, such as "DICOM", if ``path`` is one in a format that is not read."""
     suffix = _suffix(path.name.lower().replace(".nii.gz", ".nii"))
     # Scanners often give DICOM files no extension, or a name of numbers and dots.
     if (not path.suffix or suffix[1:].isdecimal()) and path.is_file():

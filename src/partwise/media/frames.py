@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from partwise.media.depth import DepthRange
 from partwise.media.pixels import GREY_WEIGHTS, standard_pixels, turn
 from partwise.support.errors import InputError
+from partwise.support.lazy import cached_property
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -27,8 +29,9 @@ _EXACT = 0x10 | 0x2000 | 0x40000
 _per_thread = threading.local()
 
 
+@dataclass(eq=False)
 class Frame:
-    """A frame's place in its video, and its picture.
+    """A frame's place in its video, and its image.
 
     Attributes
     ----------
@@ -38,41 +41,32 @@ class Frame:
         Seconds since the first frame.
     """
 
-    def __init__(
-        self,
-        video: object,
-        index: int,
-        time: float,
-        decoded: VideoFrame | None,
-        colour: bool,
-        orientation: tuple[bool, bool, bool],
-        window: DepthRange | None,
-    ) -> None:
-        self.index, self.time = index, time
-        self._video, self._decoded = video, decoded
-        self._colour, self._orientation, self._window = colour, orientation, window
-        self._pixels: np.ndarray | None = None
+    video: object
+    index: int
+    time: float
+    decoded: VideoFrame | None
+    colour: bool
+    orientation: tuple[bool, bool, bool]
+    depth_range: DepthRange | None
 
-    @property
+    @cached_property
     def pixels(self) -> np.ndarray:
         """Upright uint8, (H, W) or (H, W, 3). The first thread that asks pays for converting it.
 
         A frame too damaged to decode keeps its place in the count and raises ``InputError`` here.
         """
-        if self._pixels is None:
-            if self._decoded is None:
-                raise InputError(
-                    f"Frame {self.index} of {self._video} is damaged. Copy or export it again."
-                )
-            stored = _stored_pixels(self._decoded, self._colour, self._window)
-            self._pixels = np.ascontiguousarray(turn(stored, *self._orientation))
-        return self._pixels
+        if self.decoded is None:
+            raise InputError(
+                f"Frame {self.index} of {self.video} is damaged. Copy or export it again."
+            )
+        stored = _stored_pixels(self.decoded, self.colour, self.depth_range)
+        return np.ascontiguousarray(turn(stored, *self.orientation))
 
 
-def _stored_pixels(frame: VideoFrame, colour: bool, window: DepthRange | None) -> np.ndarray:
+def _stored_pixels(frame: VideoFrame, colour: bool, depth_range: DepthRange | None) -> np.ndarray:
     layout = frame.format.name
     if layout.startswith(DEEP_LAYOUTS):
-        return standard_pixels(frame.to_ndarray(), colour, "The frame", window)
+        return standard_pixels(frame.to_ndarray(), colour, "The frame", depth_range)
     if layout == "gray":
         return standard_pixels(_plane(frame, 0).copy(), colour, "The frame")
     if layout in _LUMA_FIRST and not colour:

@@ -1,4 +1,4 @@
-"""Reading any picture as 8-bit pixels the way up it is displayed, and writing one."""
+"""Reading any image as 8-bit pixels the way up it is displayed, and writing one."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from PIL import Image
 
 from partwise.data.labels import ImageSource, Labels
 from partwise.media import label_checks
-from partwise.media.folders import is_image, is_tiff, is_video
+from partwise.media.folders import is_image, is_tiff, is_video, video_file
 from partwise.media.pixels import standard_pixels
 from partwise.media.stills import StillFile, pillow_array, reporting
 from partwise.media.video import Video
@@ -25,21 +25,6 @@ from partwise.support.files import atomic_path
 
 if TYPE_CHECKING:
     from partwise.media.tiffs import TiffFrames
-
-__all__ = [
-    "ImageLike",
-    "exif_orientation",
-    "frame_times",
-    "image_size",
-    "is_image",
-    "is_video",
-    "page_count",
-    "read_image",
-    "read_images",
-    "require_labelled_sizes",
-    "stated_resolution",
-    "write_image",
-]
 
 ImageLike: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray | Image.Image
 
@@ -56,7 +41,7 @@ def read_image(source: ImageLike, *, colour: bool | None = None) -> np.ndarray:
     source
         An array is (H, W) or (H, W, 1 to 4) in RGB order, of any real type; floats run to 1 or 255.
     colour
-        True for RGB, False for grey, None for grey only if the picture has no colour.
+        True for RGB, False for grey, None for grey only if the image has no colour.
 
     Returns
     -------
@@ -73,7 +58,9 @@ def read_images(
 
     Neighbouring sources in one video or stack share one open file.
     """
-    for path, run in groupby(map(_as_source, sources), key=_shared_file):
+    for path, run in groupby(
+        map(_as_source, sources), key=lambda one: getattr(one, "container", None)
+    ):
         if path is None:
             yield from (_read_alone(source, colour) for source in run)
             continue
@@ -92,8 +79,8 @@ def image_size(source: ImageLike) -> tuple[int, int]:
     if isinstance(source, np.ndarray):
         height, width = read_image(source).shape[:2]
         return width, height
-    if source.data is None and source.path is not None and is_video(source.path):
-        return Video(source.path).size
+    if video := video_file(source):
+        return Video(video).size
     with _opened(source) as still:
         return still.size(_page(source))
 
@@ -110,8 +97,7 @@ def require_labelled_sizes(labels: Labels) -> None:
         source = image.source
         if not image.objects or not (source.path or source.data):
             continue
-        in_video = source.data is None and is_video(source.path or "")
-        size = video_size(source.path) if in_video else image_size(source)
+        size = video_size(source.path) if video_file(source) else image_size(source)
         if image.size is not None and tuple(image.size) != size:
             remedy = _IF_TURNED if tuple(image.size) == size[::-1] else label_checks.IF_RESIZED
             raise InputError(
@@ -170,24 +156,17 @@ def _as_source(source: ImageLike) -> ImageSource | np.ndarray:
     return pillow_array(source) if isinstance(source, Image.Image) else np.asarray(source)
 
 
-def _shared_file(source: ImageSource | np.ndarray) -> Path | None:
-    """The video or stack that ``source`` is a frame of."""
-    if isinstance(source, np.ndarray) or source.data is not None or source.frame is None:
-        return None
-    return source.path
-
-
 def _read_alone(source: ImageSource | np.ndarray, colour: bool | None) -> np.ndarray:
     if isinstance(source, np.ndarray):
         return standard_pixels(source, colour, "The array")
-    if source.data is None and source.path is not None and is_video(source.path):
+    if video_file(source):
         raise InputError(f"{source.path} is a video, not an image. Pass one of its frames.")
     with _opened(source) as still:
         return still.pixels(_page(source), colour)
 
 
 def _page(source: ImageSource) -> int:
-    # Embedded bytes hold just the one picture; their frame says where it was taken from.
+    # Embedded bytes hold just the one image; their frame says where it was taken from.
     return source.frame or 0 if source.data is None else 0
 
 
@@ -197,7 +176,7 @@ def _opened(source: ImageSource | str | os.PathLike[str]) -> Iterator[StillFile 
     if not isinstance(source, ImageSource):
         source = ImageSource(os.fspath(source), Path(source))
     data, path = source.data, source.path or Path()
-    if data is None and source.path is None:
+    if not source.found:
         raise InputError(f"Cannot find {source.name}. Name the folder that holds it with --images.")
     name = path if data is None else source
     with reporting(name), path.open("rb") if data is None else io.BytesIO(data) as file:

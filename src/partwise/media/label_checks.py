@@ -50,7 +50,7 @@ def require_inside(labels: Labels, sized: Sized) -> None:
 def require_pixel_units(
     labels: Labels, sized: Sized, read_grey: Callable[[ImageSource], np.ndarray]
 ) -> None:
-    """Refuse labels that all crowd into a corner, unless the pictures show something there."""
+    """Refuse labels that all crowd into a corner, unless the images show something there."""
     reach = share = 0.0
     for image, size in sized:
         furthest = np.abs(_located(image)).max(axis=0)
@@ -59,7 +59,7 @@ def require_pixel_units(
             return
     if reach <= _FRACTION:
         units = "fractions of the image. Multiply x by its width and y by its height"
-    elif _mark_nothing(sized, read_grey, doubtful=reach <= _SPECK and share <= _CORNER / 2):
+    elif _on_blank_background(sized, read_grey, doubtful=reach <= _SPECK and share <= _CORNER / 2):
         units = "millimetres, percentages or other units. Convert them to pixels"
     else:
         return
@@ -75,10 +75,10 @@ def _located(image: LabelledImage) -> np.ndarray:
     return np.concatenate([one.xy[one.located] for one in image.instances])
 
 
-def _mark_nothing(
+def _on_blank_background(
     sized: Sized, read_grey: Callable[[ImageSource], np.ndarray], doubtful: bool
 ) -> bool:
-    """Whether the pictures' detail lies elsewhere. ``doubtful`` labels must mark the best of it."""
+    """Whether the points lie on little texture. The bar is higher for ``doubtful`` labels."""
     import cv2
 
     ratios = []

@@ -1,4 +1,4 @@
-"""Pictures that wait to be decoded by whichever thread works on them."""
+"""Lazily decoded images, so that decoding happens on the thread that uses them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -11,7 +11,6 @@ import numpy as np
 
 from partwise.data.labels import ImageSource
 from partwise.media.folders import is_video
-from partwise.media.frames import Frame
 from partwise.media.images import frame_times, read_image, read_images
 from partwise.media.video import Video
 from partwise.support.errors import InputError
@@ -19,7 +18,7 @@ from partwise.support.errors import InputError
 
 @dataclass(frozen=True, slots=True)
 class LazyImage:
-    """One picture. ``read()`` gives its pixels, or raises ``InputError`` if it is unreadable.
+    """One image. ``read()`` gives its pixels, or raises ``InputError`` if it is unreadable.
 
     Attributes
     ----------
@@ -33,28 +32,28 @@ class LazyImage:
 
 
 def lazy_stills(sources: Iterable[ImageSource], colour: bool) -> Iterator[LazyImage]:
-    """A shot for each source. Neighbours in one video or stack share one open file."""
-    for path, run in groupby(sources, key=_container):
+    """A `LazyImage` for each source. Neighbours in one video or stack share one open file."""
+    for path, run in groupby(sources, key=lambda source: source.container):
         if path is None:
             yield from (LazyImage(one, partial(read_image, one, colour=colour)) for one in run)
         else:
-            yield from _contained_shots(path, list(run), colour)
+            yield from _frames_of(path, list(run), colour)
 
 
 def lazy_frames(
     video: ImageSource, colour: bool, start: int = 0, stop: int | None = None
 ) -> Iterator[LazyImage]:
-    """Frames ``start`` to ``stop - 1``. If the file fails, the last shot has no frame number."""
+    """Frames ``start`` to ``stop - 1``. If the file fails, the last one has no frame number."""
     try:
         for frame in Video(video.path or video.name).frames(colour=colour, start=start, stop=stop):
             source = ImageSource(video.name, video.path, frame.index)
-            yield LazyImage(source, partial(_frame_pixels, frame), frame.time)
+            yield LazyImage(source, partial(getattr, frame, "pixels"), frame.time)
     except InputError as error:
         yield LazyImage(video, partial(_fail, error))
 
 
-def _contained_shots(path: Path, sources: list[ImageSource], colour: bool) -> Iterator[LazyImage]:
-    """After a failure the file is opened again, unless that only showed where a video ends."""
+def _frames_of(path: Path, sources: list[ImageSource], colour: bool) -> Iterator[LazyImage]:
+    """Chosen frames of one video or stack. After a failure the file is reopened for the rest."""
     done, end, times = 0, np.inf, {}
     with suppress(InputError):  # Reading it will fail again, and be reported in its turn.
         times = {} if is_video(path) else dict(enumerate(frame_times(path) or ()))
@@ -79,16 +78,8 @@ def _readers(
 ) -> Iterator[Callable[[], np.ndarray]]:
     if is_video(path):
         frames = Video(path).frames_at((source.frame or 0 for source in sources), colour=colour)
-        return (partial(_frame_pixels, frame) for frame in frames)
+        return (partial(getattr, frame, "pixels") for frame in frames)
     return (partial(np.asarray, pixels) for pixels in read_images(sources, colour=colour))
-
-
-def _container(source: ImageSource) -> Path | None:
-    return source.path if source.frame is not None and source.data is None else None
-
-
-def _frame_pixels(frame: Frame) -> np.ndarray:
-    return frame.pixels
 
 
 def _fail(error: InputError) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from partwise.media.depth import DepthRange, choose_window
+from partwise.media.depth import DepthRange, choose_depth_range
 from partwise.support.errors import InputError
 from partwise.support.limits import require_pixels
 
@@ -11,18 +11,18 @@ GREY_WEIGHTS = (0.299, 0.587, 0.114)
 
 
 def standard_pixels(
-    array: np.ndarray, colour: bool | None, name: object, window: DepthRange | None = None
+    array: np.ndarray, colour: bool | None, name: object, depth_range: DepthRange | None = None
 ) -> np.ndarray:
     """C-contiguous uint8, (H, W) or (H, W, 3). ``colour=None`` gives grey if the channels agree.
 
-    A deep picture is mapped by ``window``, or else by one chosen from its own values.
+    A deep image is mapped by ``depth_range``, or else by one chosen from its own values.
     """
     import cv2
 
     array = _channels_last(array, name)
     height, width, channels = array.shape
     require_pixels(name, width, height)
-    pixels = _eight_bit(array[..., : 3 if channels > 2 else 1], window)
+    pixels = _eight_bit(array[..., : 3 if channels > 2 else 1], depth_range)
     if channels in (2, 4):
         pixels = _over_white(pixels, array[..., -1:])
     pixels = np.require(pixels, requirements=["C", "W"])
@@ -59,19 +59,19 @@ def _not_a_picture(array: np.ndarray, name: object) -> InputError:
 
 
 def _has_colour(rgb: np.ndarray) -> bool:
-    # Nearly every colour picture gives itself away in a sample of its pixels.
+    # Nearly every colour image gives itself away in a sample of its pixels.
     return any(
         (part[..., 0] != part[..., 1]).any() or (part[..., 1] != part[..., 2]).any()
         for part in (rgb[::16, ::16], rgb)
     )
 
 
-def _eight_bit(values: np.ndarray, window: DepthRange | None) -> np.ndarray:
+def _eight_bit(values: np.ndarray, depth_range: DepthRange | None) -> np.ndarray:
     if values.dtype == np.uint8:
         return values
     if values.dtype == bool:
         return values * np.uint8(255)
-    return (window or choose_window([values])).apply(values)
+    return (depth_range or choose_depth_range([values])).apply(values)
 
 
 def _over_white(pixels: np.ndarray, alpha: np.ndarray) -> np.ndarray:

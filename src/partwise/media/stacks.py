@@ -37,13 +37,13 @@ class Stack:
         For each frame, for each channel, the planes at every depth.
     times
         Each frame's seconds since the first, if the file says.
-    window, dark_objects
+    depth_range, dark_objects
         How all its frames are shown. They are chosen when the first is read.
     """
 
     frames: list[list[list[Plane]]]
     times: list[float] | None
-    window: DepthRange | None = None
+    depth_range: DepthRange | None = None
     dark_objects: bool | None = None
 
 

@@ -17,7 +17,7 @@ from partwise.support.limits import require_pixels, too_many_pixels
 _PLUGINS = ("Jpeg", "Png", "Bmp", "Gif", "WebP", "Jpeg2K", "Ppm", "Avif", "Tga")
 _ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "F", "I", "I;16", "I;16L", "I;16B", "I;16N")
 #: EXIF orientation to (transpose, then flip rows, then flip columns).
-ORIENTATIONS = {
+EXIF_TURNS = {
     1: (False, False, False),
     2: (False, False, True),
     3: (False, True, True),
@@ -33,7 +33,7 @@ _BAND_PIXELS = 200_000
 
 
 class StillFile:
-    """An open file that holds one picture.
+    """An open file that holds one image.
 
     Attributes
     ----------
@@ -50,7 +50,7 @@ class StillFile:
         if self._image.info:
             with suppress(Exception):  # Viewers ignore metadata they cannot parse.
                 code = Image.Image.getexif(self._image)[ExifTags.Base.Orientation]
-                self.orientation = code if code in ORIENTATIONS else 1
+                self.orientation = code if code in EXIF_TURNS else 1
 
     def __len__(self) -> int:
         return 1
@@ -59,10 +59,10 @@ class StillFile:
         """``(width, height)`` as displayed, from the header alone."""
         self._seek(frame)
         width, height = self._image.size
-        return (height, width) if ORIENTATIONS[self.orientation][0] else (width, height)
+        return (height, width) if EXIF_TURNS[self.orientation][0] else (width, height)
 
     def pixels(self, frame: int, colour: bool | None) -> np.ndarray:
-        """The picture upright, as ``standard_pixels`` gives it."""
+        """The image upright, as ``standard_pixels`` gives it."""
         self._seek(frame)
         image = self._image
         if image.mode in ("RGB", "RGBA") and any(";16B" in str(tile[3]) for tile in image.tile):
@@ -75,7 +75,7 @@ class StillFile:
                     raise
                 image = self._unfinished_jpeg()
             stored = pillow_array(image)
-        return standard_pixels(turn(stored, *ORIENTATIONS[self.orientation]), colour, self._name)
+        return standard_pixels(turn(stored, *EXIF_TURNS[self.orientation]), colour, self._name)
 
     def _seek(self, frame: int) -> None:
         try:
@@ -88,7 +88,7 @@ class StillFile:
         return self._file.read()
 
     def _unfinished_jpeg(self) -> Image.Image:
-        """A JPEG that lacks only its last bytes. One that lacks more of its picture is an error."""
+        """A JPEG that lacks only its last bytes. One that lacks more of its image is an error."""
         image = _identified(io.BytesIO(self._bytes() + _JPEG_END), self._name)
         image.load()
         # The decoder paints the blocks that it never received mid-grey.

@@ -14,10 +14,10 @@ import tifffile
 from PIL import Image, TiffImagePlugin
 from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR
 
-from partwise.media.depth import SAMPLED_FRAMES, DepthRange, choose_window
+from partwise.media.depth import SAMPLED_FRAMES, DepthRange, choose_depth_range
 from partwise.media.pixels import standard_pixels, turn
 from partwise.media.stacks import Plane, Stack, read_stack
-from partwise.media.stills import ORIENTATIONS, deep_colour, pillow_array, reporting
+from partwise.media.stills import EXIF_TURNS, deep_colour, pillow_array, reporting
 from partwise.support.errors import InputError
 from partwise.support.limits import require_pixels
 
@@ -44,11 +44,11 @@ class TiffFrames:
 
     def __init__(self, file: BinaryIO, name: object) -> None:
         self._file, self._name = file, name
-        # A file of a set that names its fellows stands alone, since they are inputs too.
+        # Each file of a multi-file set is read alone, since the others are inputs too.
         self._tiff = tifffile.TiffFile(file, _multifile=False)
         if not self._tiff.pages:
             raise OSError("it holds no picture")
-        known = [] if isinstance(file, io.BytesIO) else _known_stack(*_version(file))
+        known = [] if isinstance(file, io.BytesIO) else _stack_cache(*_version(file))
         if not known:
             known.append(read_stack(self._tiff))
         self._stack = known[0]
@@ -61,7 +61,7 @@ class TiffFrames:
         """``(width, height)`` as displayed, from the header alone."""
         page = self._page(self._channels(frame)[0][0])
         size = page.imagewidth, page.imagelength
-        return size[::-1] if ORIENTATIONS[_orientation(page)][0] else size
+        return size[::-1] if EXIF_TURNS[_orientation(page)][0] else size
 
     def resolution(self) -> tuple[float, str] | None:
         """Units per pixel and the unit, if one is stated and the pixels are square."""
@@ -75,10 +75,11 @@ class TiffFrames:
     def pixels(self, frame: int, colour: bool | None) -> np.ndarray:
         """The frame upright, as ``standard_pixels`` gives it."""
         values = self._values(frame)
-        window = self._window(values) if values.itemsize > 1 or values.dtype == np.int8 else None
+        deep = values.itemsize > 1 or values.dtype == np.int8
+        depth_range = self._depth_range(values) if deep else None
         if values.itemsize > 1 and self._is_negative(frame):
-            return ~standard_pixels(values, colour, self._name, window)
-        return standard_pixels(values, colour, self._name, window)
+            return ~standard_pixels(values, colour, self._name, depth_range)
+        return standard_pixels(values, colour, self._name, depth_range)
 
     def _is_negative(self, frame: int) -> bool:
         tag = self._page(self._channels(frame)[0][0]).tags.valueof("PhotometricInterpretation")
@@ -89,11 +90,11 @@ class TiffFrames:
             raise InputError(f"{self._name} has no frame {frame}. Check the labels.")
         return self._stack.frames[frame]
 
-    def _window(self, like: np.ndarray) -> DepthRange | None:
-        if self._stack.window is None and len(self) > 1:
+    def _depth_range(self, like: np.ndarray) -> DepthRange | None:
+        if self._stack.depth_range is None and len(self) > 1:
             frames = np.unique(np.linspace(0, len(self) - 1, SAMPLED_FRAMES).astype(int))
-            self._stack.window = choose_window(self._samples(frames.tolist(), like))
-        return self._stack.window
+            self._stack.depth_range = choose_depth_range(self._samples(frames.tolist(), like))
+        return self._stack.depth_range
 
     def _samples(self, frames: list[int], like: np.ndarray) -> Iterator[np.ndarray]:
         """The frames of that type, without alpha, or else ``like`` itself."""
@@ -139,7 +140,7 @@ class TiffFrames:
         if plane.pixels is not None:
             page.dataoffsets, page.databytecounts = (plane.pixels,), (page.nbytes,)
         if not _is_plain(page):
-            return self._decoded_elsewhere(page)
+            return self._decoded_without_tifffile(page)
         # Its axes are separate samples, depth, rows, columns and interleaved samples.
         stored = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         stored = np.moveaxis(stored[..., 0], 0, 2) if len(stored) > 1 else stored[0]
@@ -151,10 +152,10 @@ class TiffFrames:
             grey = page.photometric != PHOTOMETRIC.RGB and stored.shape[2] != 3
             stored = _mean(list(np.moveaxis(stored, 2, 0))) if grey else stored[..., :3]
         stored = stored[..., 0] if stored.shape[2:] == (1,) else stored
-        return turn(stored, *ORIENTATIONS[_orientation(page)])
+        return turn(stored, *EXIF_TURNS[_orientation(page)])
 
-    def _decoded_elsewhere(self, page: Any) -> np.ndarray:
-        """Pillow and OpenCV have the other codecs. Both turn the picture upright themselves."""
+    def _decoded_without_tifffile(self, page: Any) -> np.ndarray:
+        """Pillow and OpenCV have the other codecs. Both turn the image upright themselves."""
         file: Any = _StartingAt(self._file, self._tiff, page.offset)
         if page.samplesperpixel > 2 and page.bitspersample > 8:
             if page.planarconfig == tifffile.PLANARCONFIG.SEPARATE:
@@ -198,8 +199,8 @@ def _version(file: BinaryIO) -> tuple[str, int, int]:
 
 
 @lru_cache(maxsize=64)
-def _known_stack(path: str, size: int, modified: int) -> list[Stack]:
-    """Where a file's stack is kept once read, so that opening it again walks over no pages."""
+def _stack_cache(path: str, size: int, modified: int) -> list[Stack]:
+    """A cache slot for one version of a file, so that reopening it walks over no pages."""
     return []
 
 
@@ -216,7 +217,7 @@ def _is_plain(page: Any) -> bool:
 
 def _orientation(page: Any) -> int:
     code = page.tags.valueof("Orientation", 1)
-    return int(code) if code in ORIENTATIONS else 1
+    return int(code) if code in EXIF_TURNS else 1
 
 
 def _mean(planes: list[np.ndarray]) -> np.ndarray:

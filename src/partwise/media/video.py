@@ -9,14 +9,12 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from partwise.media.decoding import Decoder
-from partwise.media.depth import SAMPLED_FRAMES, DepthRange, choose_window
-from partwise.media.folders import is_image, is_video
+from partwise.media.depth import SAMPLED_FRAMES, DepthRange, choose_depth_range
 from partwise.media.frames import DEEP_LAYOUTS, Frame
 from partwise.media.pixels import standard_pixels
 from partwise.support.errors import InputError
@@ -26,8 +24,6 @@ from partwise.support.limits import MAX_PIXELS, require_pixels
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
     from av.container import InputContainer
-
-__all__ = ["Frame", "Video", "VideoWriter", "is_image", "is_video"]
 
 _DEFAULT_RATE = 25.0
 #: How many frames' timestamps check the stated rate, and by what share it may differ from theirs.
@@ -104,7 +100,7 @@ class Video:
 
     def _numbered(self, decoder: Decoder, colour: bool) -> Iterator[Frame]:
         time, start = -1 / self.rate, self._first_time
-        window = self._window if self._deep else None
+        depth_range = self._depth_range if self._deep else None
         for index, decoded in decoder:
             if decoded is None or decoded.time is None:
                 time += 1 / self.rate
@@ -113,12 +109,12 @@ class Video:
                     start = decoded.time - time - 1 / self.rate
                 time = max(decoded.time - start, time)
             if index >= decoder.wanted:
-                yield Frame(self.path, index, time, decoded, colour, self._orientation, window)
+                yield Frame(self.path, index, time, decoded, colour, self._orientation, depth_range)
 
     @cached_property
-    def _window(self) -> DepthRange:
+    def _depth_range(self) -> DepthRange:
         """How every frame of a deep video is mapped to 8 bits."""
-        return choose_window(frame.to_ndarray() for frame in self._spread_frames())
+        return choose_depth_range(frame.to_ndarray() for frame in self._spread_frames())
 
     def _spread_frames(self) -> Iterator[VideoFrame]:
         """The first frame, and others from all through the video as far as seeking works."""
@@ -189,13 +185,14 @@ def _orientation(frame: VideoFrame) -> tuple[bool, bool, bool]:
     return (True, b < 0, c < 0) if abs(b) > abs(a) else (False, d < 0, a < 0)
 
 
-class VideoWriter:
+class VideoWriter(ExitStack):
     """Writes H.264 that ordinary players open. The file appears only if the block succeeds.
 
     Such players need even sides, so an odd ``size`` gains a copy of its last row or column.
     """
 
     def __init__(self, path: str | os.PathLike[str], size: tuple[int, int], rate: float) -> None:
+        super().__init__()
         self.path, self.size, self.rate = Path(path), size, rate
         if self.path.suffix.lower() not in _WRITABLE:
             raise InputError(f"Cannot write a video to {path}. End its name in .mp4.")
@@ -204,20 +201,11 @@ class VideoWriter:
         self._stamp = -self._ticks
 
     def __enter__(self) -> VideoWriter:
-        self._session = self._encoding()
-        self._session.__enter__()
+        self.enter_context(self._encoding())
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self._session.__exit__(kind, error, traceback)
-
     def write(self, rgb: np.ndarray, time: float | None = None) -> None:
-        """Append one RGB or grey picture, scaled to ``size`` if it differs.
+        """Append one RGB or grey image, scaled to ``size`` if it differs.
 
         It is shown at ``time`` seconds, or else one frame after the last.
         """

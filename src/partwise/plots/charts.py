@@ -1,4 +1,4 @@
-"""The share of points within each distance, and whether their confidence is honest."""
+"""The PCK curve and the reliability diagram of an evaluation."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from partwise.data.pose import TOLERANCE, object_size
+from partwise.data.pose import TOLERANCE
 from partwise.evaluation.metrics import Evaluation
 from partwise.support.palette import colour
 
@@ -34,7 +34,7 @@ def reliability(evaluation: Evaluation) -> Reliability:
     for match in evaluation.matches:
         if match.pose is not None:
             truth = match.truth
-            near = match.errors <= TOLERANCE * object_size(truth.xy, match.size)
+            near = match.errors <= TOLERANCE * match.object_size
             stated.append(match.pose.confidence[truth.located])
             right.append((near & truth.visible)[truth.located])
     confidence = np.concatenate(stated)

@@ -18,7 +18,7 @@ _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 def draw_poses(
     rgb: np.ndarray, poses: Sequence[Pose], identities: Sequence[str] | None = None
 ) -> np.ndarray:
-    """A copy of the picture with a disc on each sure point and a ring on each doubtful one."""
+    """A copy of the image with a disc on each confident point and a ring on the others."""
     canvas = rgb.copy()
     unit = max(max(rgb.shape[:2]) / 640, 0.8)
     line, fine = max(round(unit), 1), 2**_SUBPIXEL_BITS

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from partwise.support.errors import InputError, missing_extra
+from partwise.support.errors import InputError, import_extra
 from partwise.support.threads import Item, Result, one_blas_thread
 
 _CONNECT_SECONDS = 10
@@ -82,12 +82,9 @@ class ClusterMapper:
 @contextmanager
 def cluster(address: str) -> Iterator[ClusterMapper]:
     """Connect to a running scheduler."""
+    distributed = import_extra("distributed", "cluster", "--scheduler")
     try:
-        from distributed import Client
-    except ImportError:
-        raise missing_extra("cluster", "--scheduler") from None
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot reach a Dask scheduler at {address}. Check the address that it printed."

@@ -1,4 +1,4 @@
-"""The one way that hot loops are compiled."""
+"""Numba decorators for hot loops, with an on-disk cache."""
 
 import secrets
 from collections.abc import Callable
@@ -21,7 +21,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def brief_kernel(function: Callable[..., Any]) -> Any:
-    """A `kernel` that keeps the GIL, for work that is over sooner than another thread can wake."""
+    """A `kernel` that keeps the GIL, for calls too short to be worth releasing it."""
     return _compiled(function, nogil=False)
 
 

@@ -1,4 +1,4 @@
-"""Points on a Matplotlib axis, and figures as pictures for a notebook or a page."""
+"""Points on a Matplotlib axis, and figures as images for a notebook or a page."""
 
 import base64
 import io
@@ -55,7 +55,7 @@ def draw_points(
         major, minor, angle = ellipse_of(covariance[point])
         outline = Ellipse(tuple(xy[point]), 2 * major, 2 * minor, angle=angle, color=colours[point])
         ax.add_patch(outline).set_fill(False)
-    fills = [paint if seen else "none" for paint, seen in zip(colours, visible, strict=True)]
+    fills = [paint if shown else "none" for paint, shown in zip(colours, visible, strict=True)]
     ax.scatter(xy[:, 0], xy[:, 1], s=18, facecolors=fills, edgecolors=colours, zorder=3)
 
 
@@ -98,7 +98,7 @@ def png_of(figure: Figure) -> bytes:
 
 
 def data_url(content: bytes, kind: str) -> str:
-    """An address that holds its own picture, of a ``kind`` such as "png"."""
+    """An address that holds its own image, of a ``kind`` such as "png"."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 

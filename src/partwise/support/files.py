@@ -46,6 +46,16 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         ) from error
 
 
+@contextmanager
+def text_file(path: Path) -> Iterator[IO[str]]:
+    """Open a UTF-8 file for writing, atomically."""
+    with (
+        atomic_path(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        yield file
+
+
 def replace_file(new: Path, old: Path) -> None:
     """Rename ``new`` to ``old``, waiting up to 2 s for another program to let go of either."""
     for pause in _REPLACING_PAUSES:
@@ -77,7 +87,7 @@ def scratch_file(folder: Path) -> IO[str]:
 
 
 def file_identity(path: Path) -> object:
-    """What all the names of one file share; None if there is no such file."""
+    """A key that is equal for every path to one file; None if there is no such file."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -86,3 +96,11 @@ def file_identity(path: Path) -> object:
     if not status.st_ino:
         return os.path.normcase(os.path.realpath(path))
     return status.st_dev, status.st_ino
+
+
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
+    """A file's size and times, which change when it is rewritten; None if it is not there."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None

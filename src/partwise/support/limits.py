@@ -4,7 +4,7 @@ from partwise.support.errors import InputError
 
 #: Pixels in one image or video frame; a 200-megapixel phone photograph fits.
 MAX_PIXELS = 210_000_000
-#: A picture's longer side and, above ``_ANY_SHAPE`` pixels, how many times its shorter it may be.
+#: An image's longer side and, above ``_ANY_SHAPE`` pixels, how many times its shorter it may be.
 #: Searching at every angle costs as much as a square of that side.
 MAX_SIDE = 32_000
 MAX_ASPECT = 100
@@ -22,7 +22,7 @@ MAX_CONFIG_BYTES = 5_000_000
 
 
 def require_pixels(name: object, width: int, height: int) -> None:
-    """Refuse a picture that is too large or too thin, before it is decoded."""
+    """Refuse an image that is too large or too thin, before it is decoded."""
     if width * height > MAX_PIXELS:
         raise too_many_pixels(name)
     if max(width, height) > min(MAX_SIDE, max(MAX_ASPECT * min(width, height), _ANY_SHAPE)):
@@ -33,7 +33,7 @@ def require_pixels(name: object, width: int, height: int) -> None:
 
 
 def too_many_pixels(name: object) -> InputError:
-    """The error for a picture beyond ``MAX_PIXELS``."""
+    """The error for an image beyond ``MAX_PIXELS``."""
     return InputError(
         f"{name} has more than the limit of {MAX_PIXELS:,} pixels. Crop it or scale it down."
     )

@@ -1,4 +1,4 @@
-"""The one rule for every output.
+"""Overwrite protection: the one rule for every output file.
 
 A file that exists is replaced only with ``overwrite``, or when partwise wrote exactly those bytes
 and is making the same thing anew. An input is never replaced, nor a file of another kind.
@@ -25,7 +25,7 @@ from partwise.support.files import (
 )
 
 RECORDS_FOLDER = ".partwise-outputs"
-#: The kinds of output that could be taken for pictures to work on.
+#: The kinds of output that could be taken for images to work on.
 OVERLAY, PLOT, COPY = "an overlay", "a plot", "a copied picture"
 
 
@@ -34,7 +34,7 @@ class OccupiedError(InputError):
 
 
 class Source(NamedTuple):
-    """Something that an output was made from.
+    """An input that an output was made from: one entry of its provenance.
 
     Attributes
     ----------
@@ -43,7 +43,7 @@ class Source(NamedTuple):
     frame
         None for the whole file.
     content
-        Tells it from another file that later takes its name. May be empty.
+        A digest, to tell it from a later file of the same name. May be empty.
     """
 
     path: str

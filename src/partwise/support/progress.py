@@ -1,4 +1,4 @@
-"""How long jobs report to whoever is watching; only the command line prints."""
+"""The progress callback that long jobs take. Only the command line prints."""
 
 from collections.abc import Callable
 

@@ -1,1 +1,1 @@
-"""Whole jobs on a trained locator: predicting, tracking, suggesting, auditing and reporting."""
+"""Whole jobs on a trained detector: predicting, tracking, suggesting, auditing and reporting."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from partwise.data.labels import Labels
 from partwise.detector.detector import Detector
-from partwise.formats.common.jobs import listing
+from partwise.support.errors import listing
 
 _WORST_SHOWN = 20
 
@@ -54,7 +54,7 @@ def labels_facts(labels: Labels) -> dict[str, Any]:
     objects = [instance for image in labels for instance in image.objects]
     located = np.array([instance.located for instance in objects], bool).reshape(-1, len(names))
     visible = np.array([instance.visible for instance in objects], bool).reshape(-1, len(names))
-    absent = [i.source.name for i in labels if i.source.path is None and i.source.data is None]
+    absent = [i.source.name for i in labels if not i.source.found]
     return {
         "category": labels.skeleton.category,
         "points": names,
@@ -80,13 +80,9 @@ def describe_labels(labels: Labels) -> str:
         f"{counted(len(facts['points']), 'point')} and {counted(len(facts['edges']), 'edge')}. "
         "Times labelled:",
     ]
-    rows = [
-        (
-            name,
-            f"{count:,}" + (f" ({hidden:,} hidden)" if (hidden := facts["hidden"][name]) else ""),
-        )
-        for name, count in sorted(facts["labelled"].items(), key=lambda pair: pair[1])
-    ]
+    hidden = {name: f" ({count:,} hidden)" for name, count in facts["hidden"].items() if count}
+    ranked = sorted(facts["labelled"].items(), key=lambda pair: pair[1])
+    rows = [(name, f"{count:,}{hidden.get(name, '')}") for name, count in ranked]
     lines += _columns(rows)
     if absent := facts["missing_images"]:
         lines.append(

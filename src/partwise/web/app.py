@@ -1,4 +1,4 @@
-"""The routes. Pictures are asked for by number, so no request can name a file."""
+"""The routes. Images are asked for by number, so no request can name a file."""
 
 import json
 from importlib.resources import files
@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from partwise.support.errors import InputError
 from partwise.tasks.labelling import ConflictError, Session, parse_names
 from partwise.web import messages
-from partwise.web.guard import AccessControl
+from partwise.web.access import AccessControl
 
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
@@ -40,12 +40,7 @@ def create_app(session: Session, token: str) -> AccessControl:
     async def malformed(_: Request, error: RequestValidationError) -> Response:
         return _json({"error": f"Malformed request: {error.errors()[0]['msg']}."}, 422)
 
-    app.include_router(_routes(session), prefix=f"/{token}")
-    return AccessControl(app, token)
-
-
-def _routes(session: Session) -> APIRouter:
-    routes = APIRouter()
+    routes = APIRouter(prefix=f"/{token}")
 
     @routes.get("/setup")
     def setup() -> Response:
@@ -56,8 +51,8 @@ def _routes(session: Session) -> APIRouter:
         return _json(messages.status_content(session, showing))
 
     @routes.post("/names")
-    def name(naming: messages.Naming) -> Response:
-        session.name_points(parse_names(naming.text), naming.replacing)
+    def name(body: messages.NamesRequest) -> Response:
+        session.name_points(parse_names(body.text), body.replacing)
         return _json({})
 
     @routes.get("/next")
@@ -74,15 +69,15 @@ def _routes(session: Session) -> APIRouter:
         return Response(content, media_type=media_type)
 
     @routes.post("/pictures/{number}/predict")
-    def predict(number: int, asking: messages.Asking) -> Response:
-        others = [other.as_instance() for other in asking.others]
-        guess = session.predict(number, pin=asking.pin, hidden=asking.hidden, others=others)
+    def predict(number: int, body: messages.PredictRequest) -> Response:
+        others = [other.as_instance() for other in body.others]
+        guess = session.predict(number, pin=body.pin, hidden=body.hidden, others=others)
         return _json({"guess": guess and messages.object_content(guess)})
 
     @routes.post("/pictures/{number}/accept")
-    def accept(number: int, label: messages.Accepting) -> Response:
-        objects = [one.as_instance() for one in label.objects]
-        return _json({"revision": session.accept(number, objects, label.revision, label.names)})
+    def accept(number: int, body: messages.AcceptRequest) -> Response:
+        objects = [one.as_instance() for one in body.objects]
+        return _json({"revision": session.accept(number, objects, body.revision, body.names)})
 
     @routes.post("/pictures/{number}/skip")
     def skip(number: int) -> Response:
@@ -90,13 +85,13 @@ def _routes(session: Session) -> APIRouter:
         return _json({})
 
     @routes.post("/pictures/{number}/remove")
-    def remove(number: int, removing: messages.Removing) -> Response:
-        session.remove(number, removing.revision)
+    def remove(number: int, body: messages.RemoveRequest) -> Response:
+        session.remove(number, body.revision)
         return _json({})
 
     @routes.post("/finish")
-    def finish(finishing: messages.Finishing) -> Response:
-        session.finish(finishing.format, smooth=finishing.smooth)
+    def finish(body: messages.FinishRequest) -> Response:
+        session.finish(body.format, smooth=body.smooth)
         return _json({})
 
     @routes.post("/finish/stop")
@@ -104,7 +99,8 @@ def _routes(session: Session) -> APIRouter:
         session.stop_finish()
         return _json({})
 
-    return routes
+    app.include_router(routes)
+    return AccessControl(app, token)
 
 
 def _json(content: object, status: int = 200) -> Response:

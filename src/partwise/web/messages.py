@@ -1,4 +1,4 @@
-"""What the page and the server say to each other."""
+"""The JSON bodies of requests and responses."""
 
 from dataclasses import asdict
 from typing import Any
@@ -12,15 +12,15 @@ from partwise.formats.common.registry import FORMATS
 from partwise.tasks.labelling import Session
 from partwise.tasks.labelling.tiles import TILE
 
-Point = tuple[FiniteFloat, FiniteFloat]
+XY = tuple[FiniteFloat, FiniteFloat]
 Content = dict[str, Any]
 
 _SHOWN = 50
 _TITLES = {"table": "Table, a row per object", "long-table": "Table, a row per point"}
 
 
-class Object(BaseModel):
-    xy: list[Point | None]
+class InstanceBody(BaseModel):
+    xy: list[XY | None]
     visible: list[bool]
     box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat] | None = None
     identity: str | None = None
@@ -30,28 +30,28 @@ class Object(BaseModel):
         return Instance(xy, np.array(self.visible, bool), self.box, self.identity)
 
 
-class Naming(BaseModel):
+class NamesRequest(BaseModel):
     text: str
     replacing: list[str]
 
 
-class Asking(BaseModel):
-    pin: dict[str, Point] = {}
+class PredictRequest(BaseModel):
+    pin: dict[str, XY] = {}
     hidden: list[str] = []
-    others: list[Object] = []
+    others: list[InstanceBody] = []
 
 
-class Accepting(BaseModel):
-    objects: list[Object]
+class AcceptRequest(BaseModel):
+    objects: list[InstanceBody]
     revision: str
     names: list[str]
 
 
-class Removing(BaseModel):
+class RemoveRequest(BaseModel):
     revision: str
 
 
-class Finishing(BaseModel):
+class FinishRequest(BaseModel):
     format: str
     smooth: bool = False
 

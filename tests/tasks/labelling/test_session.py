@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from films import write_film
+from films import write_overlay_video
 from numpy.testing import assert_array_equal
 
 import partwise as pw
@@ -187,7 +187,7 @@ def test_embedded_pictures_get_files(tmp_path):
 
 def test_videos_share_a_file_and_frames_keep_their_numbers(tmp_path):
     frames = [np.full((24, 32), 20 * number, np.uint8) for number in range(9)]
-    one, two = (write_film(tmp_path / name, frames) for name in ("one.mp4", "two.mp4"))
+    one, two = (write_overlay_video(tmp_path / name, frames) for name in ("one.mp4", "two.mp4"))
     for video, frame in ((one, 7), (two, 2)):
         session = opened(video)
         session.name_points(["head", "tail"])

@@ -43,7 +43,7 @@ def test_predictions_follow_pins_and_are_not_saved(taught):
 
 def test_the_next_picture_is_what_suggest_picks(taught):
     session, _ = taught
-    model = pw.Model(session._draft.detector)
+    model = pw.Model(session._model.detector)
     chosen = model.suggest(session.path.parent, 2, labels=session.labels, format="coco")
     first, second = (session.pictures.number(image.source) for image in chosen)
     assert (session.next(), session.next(after=first)) == (first, second)
@@ -53,7 +53,7 @@ def test_the_curve_is_filled_in_and_remembered(taught):
     session, _ = taught
     curve = session.status().curve
     assert [count for count, _ in curve] == [4, 8]
-    assert curve[-1][1] == session._draft.detector.summary.heldout_error
+    assert curve[-1][1] == session._model.detector.summary.heldout_error
     assert Session(session.path.parent, learn=False).status().curve == curve
 
 

@@ -15,7 +15,7 @@ from partwise.support.limits import require_points
 
 Box = tuple[float, float, float, float]
 
-#: No picture reaches this far, so a larger value is a fault in the file.
+#: No image reaches this far, so a larger value is a fault in the file.
 _FARTHEST = 1e9
 
 
@@ -135,7 +135,12 @@ def flags_of(instance: Instance) -> np.ndarray:
     return instance.located * (1 + instance.visible)
 
 
-def plain(values: np.ndarray, predicted: bool) -> list[Any]:
-    """Numbers to write: a person's exactly, a model's without meaningless digits."""
-    exact = np.asarray(values, np.float64)
-    return (exact.round(4) if predicted else exact).tolist()
+def written_points(instance: Instance, predicted: bool) -> np.ndarray:
+    """``(points, 3)`` x, y and confidence to write: a model's to 4 decimals, a person's exactly.
+
+    A person's point has a confidence of 1 if it is visible, and else 0.
+    """
+    if instance.confidence is None:
+        return np.column_stack([instance.xy, instance.visible])
+    points = np.column_stack([instance.xy, instance.confidence])
+    return points.round(4) if predicted else points

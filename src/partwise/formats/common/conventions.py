@@ -79,11 +79,6 @@ class Convention:
 
 
 PIXELS = Convention()
-ONE_BASED = Convention(first=1.0)
-Y_UP = Convention(y_up=True)
-FRACTIONS = Convention(span=1.0)
-PERCENTAGES = Convention(span=100.0)
-UNROTATED = Convention(unrotated=True)
 
 
 def _turned(image: LabelledImage, to_stored: bool) -> LabelledImage:
@@ -110,11 +105,11 @@ def _turned(image: LabelledImage, to_stored: bool) -> LabelledImage:
 def _turn(source: ImageSource) -> tuple[bool, bool, bool]:
     """Whether displaying an image transposes it, then flips its rows, then its columns."""
     from partwise.media.images import exif_orientation
-    from partwise.media.stills import ORIENTATIONS
+    from partwise.media.stills import EXIF_TURNS
 
     if source.data is not None or (source.path is not None and not is_video(source.path)):
         with suppress(InputError):  # A broken image is reported when its pixels are needed.
-            return ORIENTATIONS[exif_orientation(source)]
+            return EXIF_TURNS[exif_orientation(source)]
     return False, False, False
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 from xml.etree import ElementTree
 
 from partwise.support.errors import InputError
@@ -64,31 +64,31 @@ def xml_root_tag(path: Path) -> str:
 
     require_size(path)
     try:
-        with path.open("rb") as file:
+        with _open_xml(path) as file:
             return next(iterparse(file, ("start",), forbid_dtd=True))[1].tag
     except DefusedXmlException:
         raise InputError(
             f"{path} has a DOCTYPE; partwise does not expand XML entities. Remove it."
         ) from None
-    except ElementTree.ParseError as error:
-        raise _not_xml(path, error) from None
 
 
 def xml_elements(path: Path, *tags: str) -> Iterator[ElementTree.Element]:
     """Each element with one of ``tags``, complete, and freed once the next is asked for."""
     xml_root_tag(path)  # With no document type, the much faster standard parser is safe.
+    with _open_xml(path) as file:
+        for _, element in ElementTree.iterparse(file):
+            if element.tag in tags:
+                yield element
+                element.clear()
+
+
+@contextmanager
+def _open_xml(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
-            for _, element in ElementTree.iterparse(file):
-                if element.tag in tags:
-                    yield element
-                    element.clear()
+            yield file
     except ElementTree.ParseError as error:
-        raise _not_xml(path, error) from None
-
-
-def _not_xml(path: Path, error: Exception) -> InputError:
-    return InputError(f"{path} is not valid XML: {error}. Export it again.")
+        raise InputError(f"{path} is not valid XML: {error}. Export it again.") from None
 
 
 def text_of(value: Any) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 
 from partwise.data.labels import ImageSource, LabelledImage
 from partwise.data.provenance import sources_of
-from partwise.formats.common.image_search import fold, split_suffix
+from partwise.formats.common.image_search import folded, split_suffix
 from partwise.media.folders import is_image
 from partwise.support.errors import InputError
 from partwise.support.outputs import COPY, Guard, OccupiedError, OutputFile
@@ -58,7 +58,7 @@ def named_in_project(output: Path, images: Iterable[LabelledImage]) -> Iterator[
 def with_frames_saved(
     images: list[LabelledImage], folder: Path, *, embedded_only: bool, rename_absent: bool
 ) -> list[LabelledImage]:
-    """The images, with frames, pages and embedded pictures saved as files in ``folder``.
+    """The images, with frames, pages and embedded images saved as files in ``folder``.
 
     With ``rename_absent``, frames of an absent video get the names that their files would have.
     """
@@ -86,7 +86,7 @@ def copied(
     stems = stems or unique_stems(sources)
     placed, to_decode = [], []
     for image, source, stem in zip(images, sources, stems, strict=True):
-        if source.path is None and source.data is None:
+        if not source.found:
             ending = split_suffix(source.name)[1] if source.frame is None else ".png"
             placed.append(replace(image, source=ImageSource(stem + ending)))
             continue
@@ -107,7 +107,7 @@ def copied(
 
 
 def is_saved(pixels: np.ndarray, path: Path) -> bool:
-    """Whether ``path`` holds these pixels. Labels may name any other picture, so that raises."""
+    """Whether ``path`` exists. Raises ``InputError`` if it holds other pixels than these."""
     from partwise.media.images import read_image
 
     if path.exists() and not np.array_equal(read_image(path), pixels):
@@ -132,21 +132,21 @@ def unique_stems(sources: list[ImageSource]) -> list[str]:
 
     folders: dict[str, set[object]] = {}
     for source in sources:
-        folders.setdefault(fold(stem(source, False)), set()).add(source.path or source.name)
+        folders.setdefault(folded(stem(source, False)), set()).add(source.path or source.name)
     uses: dict[str, int] = {}
     stems = []
     for source in sources:
-        first = chosen = stem(source, len(folders[fold(stem(source, False))]) > 1)
-        while fold(chosen) in uses:
-            uses[fold(first)] += 1
-            chosen = f"{first}_{uses[fold(first)]}"
-        uses[fold(chosen)] = 1
+        first = chosen = stem(source, len(folders[folded(stem(source, False))]) > 1)
+        while folded(chosen) in uses:
+            uses[folded(first)] += 1
+            chosen = f"{first}_{uses[folded(first)]}"
+        uses[folded(chosen)] = 1
         stems.append(chosen)
     return stems
 
 
 def other_labels(file: Path) -> InputError:
-    """The error for a label file that would be read back with those about to be put beside it."""
+    """The error for an output folder that already holds labels of other images."""
     return OccupiedError(
         f"{file.parent} holds other labels, such as {file.name}. Use a new folder."
     )

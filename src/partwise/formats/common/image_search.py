@@ -26,7 +26,7 @@ _LABEL_FOLDERS = {"annotations", "annotation", "labels", "json", "landmarks", "t
 _IMAGE_FOLDERS = {"images", "image", "imgs", "img", "photos", "pictures", "frames", "videos"}
 #: A folder with one of these may be a project of its own.
 _LABEL_SUFFIXES = (".json", ".csv", ".h5", ".slp", ".tps", ".xml", ".yaml")
-#: The standing of a match that followed the whole path, above any that shares only its end.
+#: The rank of a match that followed the whole path, above any that shares only its end.
 _WHOLE_PATH = 1_000
 
 
@@ -43,8 +43,8 @@ _File = tuple[Path, str]
 _Match = tuple[tuple[int, int], _File]
 
 
-def fold(text: str) -> str:
-    """``text`` without the differences that copying between systems makes."""
+def folded(text: str) -> str:
+    """``text`` in one letter case and Unicode form, for comparing file names across systems."""
     return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
 
 
@@ -55,7 +55,7 @@ def split_suffix(file: str) -> tuple[str, str]:
     return (stem, suffix) if suffix in IMAGE_SUFFIXES or suffix in VIDEO_SUFFIXES else (file, "")
 
 
-class Finder:
+class ImageFinder:
     """Looks under ``images`` first, then from ``base``, the folder that names start from."""
 
     def __init__(self, base: Path, images: Path | None) -> None:
@@ -68,7 +68,9 @@ class Finder:
         self._place = cache(self._named_folder)
         self._project = cache(self._other_project)
         self._first_place = cache(self._files_in_first_place)
-        self._under_images = cache(lambda: _by_stem(map(_split, walk_files(images or ""))))
+        self._under_images = cache(
+            lambda: _by_stem((path.parent, path.name) for path in walk_files(images or ""))
+        )
         self._nearby = cache(lambda: _by_stem(self._nearby_files()))
 
     def locate(self, names: Iterable[str], aliases: dict[str, str]) -> dict[str, list[Path]]:
@@ -79,7 +81,7 @@ class Finder:
             return dict(zip(names, exact, strict=True))
         parsed = {name: _parse(name) for name in names}
         self._root = self._find_root(list(parsed.values()))
-        self._named_folders = {fold(name.folders[-1]) for name in parsed.values() if name.folders}
+        self._named_folders = {folded(name.folders[-1]) for name in parsed.values() if name.folders}
         matches = {parts: self._matches(parts, self._root) for parts in parsed.values()}
         self._drop_strays(matches)
         seconds = {
@@ -93,7 +95,7 @@ class Finder:
         for parts, second in seconds.items():
             if len(tried[second]) == 1:
                 matches[parts] = [((0, 0), tried[second][0][1])]
-        _settle_rival_claims(matches)
+        _resolve_conflicts(matches)
         return {
             name: [folder / file for _, (folder, file) in matches[parts]]
             for name, parts in parsed.items()
@@ -117,7 +119,7 @@ class Finder:
     def _find_root(self, names: list[_Name]) -> Path:
         """The nearest folder, from the label file's upwards, that relative paths lead from."""
         relative = [name for name in names if name.folders and not _is_anchored(name.folders)]
-        firsts = {fold(name.folders[0]) for name in relative}
+        firsts = {folded(name.folders[0]) for name in relative}
         sample = relative[:: len(relative) // 1000 + 1]
         here = Path.cwd().resolve()
         above = [up for n, up in enumerate(self._base.parents) if n < _ANCESTORS or up == here]
@@ -127,7 +129,7 @@ class Finder:
             by_chance = 2 * found < len(sample) and self._has_labels(start)
             if found and not by_chance:
                 return start
-            if firsts & self._entries(start)[0].keys() and fold(start.name) not in _LABEL_FOLDERS:
+            if firsts & self._entries(start)[0].keys() and folded(start.name) not in _LABEL_FOLDERS:
                 break  # The named folder is here, even though its images are not.
         return self._base
 
@@ -139,8 +141,8 @@ class Finder:
             return self._follow(root, folders)
         absolute = Path("/".join(folders) + "/")
         # On Windows, merely listing a share offers the user's credentials to its server.
-        known = {fold(place.drive) for place in (self._base, self._images) if place}
-        if absolute.drive.startswith("\\") and fold(absolute.drive) not in known:
+        known = {folded(place.drive) for place in (self._base, self._images) if place}
+        if absolute.drive.startswith("\\") and folded(absolute.drive) not in known:
             return None
         return absolute if absolute.is_absolute() and self._entries(absolute)[1] else None
 
@@ -157,7 +159,7 @@ class Finder:
         return self._search(self._nearby(), name, asked=False)
 
     def _drop_strays(self, matches: dict[_Name, list[_Match]]) -> None:
-        """Forget what a search found away from the rest of the images."""
+        """Drop matches that a search found in another project, or away from the other images."""
         if all(found[0][0][0] == _WHOLE_PATH for found in matches.values() if found):
             return
         sure = [(name, *found[0]) for name, found in matches.items() if len(found) == 1]
@@ -173,7 +175,7 @@ class Finder:
     def _is_foreign(self, name: _Name, folder: Path) -> bool:
         """Whether ``folder`` lies in another project than ours, which the name does not mention."""
         project = self._project(folder)
-        return project is not None and fold(project.name) not in map(fold, name.folders)
+        return project is not None and folded(project.name) not in map(folded, name.folders)
 
     def _other_project(self, folder: Path) -> Path | None:
         # The user vouches for the given folder, unless it holds many projects, ours among them.
@@ -186,7 +188,7 @@ class Finder:
 
     def _has_labels(self, folder: Path) -> bool:
         below, files = self._entries(folder)
-        return fold(folder.name) not in _IMAGE_FOLDERS and (
+        return folded(folder.name) not in _IMAGE_FOLDERS and (
             not _LABEL_FOLDERS.isdisjoint(below)
             or any(file.lower().endswith(_LABEL_SUFFIXES) for file in files)
         )
@@ -199,7 +201,7 @@ class Finder:
             if name == "..":
                 start = start.parent
                 continue
-            present = self._entries(start)[0].get(fold(name), [])
+            present = self._entries(start)[0].get(folded(name), [])
             if name not in present and len(present) != 1:
                 return None
             start /= name if name in present else present[0]
@@ -224,21 +226,21 @@ class Finder:
 
     def _is_plausible(self, name: _Name, parent: Path, fit: int, asked: bool) -> bool:
         """Whether a file in a folder of another name can be the one that is meant."""
-        folder = fold(parent.name)
+        folder = folded(parent.name)
         if name.folders and folder in self._named_folders:
             return False
         if parent in (self._base, self._images):
             return True
         if name.folders and (
-            fold(name.folders[-1]) in self._entries(parent.parent)[0]
-            or fold(parent.parent.name) in map(fold, name.folders[-2:-1])
+            folded(name.folders[-1]) in self._entries(parent.parent)[0]
+            or folded(parent.parent.name) in map(folded, name.folders[-2:-1])
         ):
             return False  # A sibling of the named folder, such as another video's frames.
         # Elsewhere, a file with another extension is as likely to be a mask or a preview.
         return asked or fit > 1 or folder in _IMAGE_FOLDERS
 
     def _nearby_files(self) -> Iterator[_File]:
-        level = [self._base.parent if fold(self._base.name) in _LABEL_FOLDERS else self._base]
+        level = [self._base.parent if folded(self._base.name) in _LABEL_FOLDERS else self._base]
         for _ in range(_NEARBY_DEPTH + 1):
             for folder in level:
                 yield from self._files(folder)
@@ -258,7 +260,7 @@ def _parse(name: str) -> _Name:
     *folders, file = name.replace("\\", "/").split("/")
     stem, suffix = split_suffix(file)
     kept = [part for index, part in enumerate(folders) if part != "." and (part or index < 2)]
-    return _Name(tuple(kept), file, fold(stem), suffix)
+    return _Name(tuple(kept), file, folded(stem), suffix)
 
 
 def _is_anchored(folders: tuple[str, ...]) -> bool:
@@ -273,7 +275,7 @@ def _entries(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.is_dir():
-                    folders[fold(entry.name)].append(entry.name)
+                    folders[folded(entry.name)].append(entry.name)
                 else:
                     files.append(entry.name)
     except (OSError, ValueError):
@@ -281,14 +283,10 @@ def _entries(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
     return folders, files
 
 
-def _split(path: Path) -> _File:
-    return path.parent, path.name
-
-
 def _by_stem(files: Iterable[_File]) -> dict[str, list[_File]]:
     index = defaultdict(list)
     for file in files:
-        index[fold(split_suffix(file[1])[0])].append(file)
+        index[folded(split_suffix(file[1])[0])].append(file)
     return index
 
 
@@ -306,7 +304,7 @@ def _shared_folders(name: _Name, folder: Path) -> int:
     """How many of the innermost folders agree."""
     count = 0
     for named, actual in zip(reversed(name.folders), reversed(folder.parts), strict=False):
-        if fold(named) != fold(actual):
+        if folded(named) != folded(actual):
             break
         count += 1
     return count
@@ -315,22 +313,22 @@ def _shared_folders(name: _Name, folder: Path) -> int:
 def _best(matches: list[_Match]) -> list[_Match]:
     if len(matches) < 2:
         return matches
-    top = max(standing for standing, _ in matches)
+    top = max(rank for rank, _ in matches)
     return sorted(match for match in matches if match[0] == top)
 
 
-def _settle_rival_claims(matches: dict[_Name, list[_Match]]) -> None:
+def _resolve_conflicts(matches: dict[_Name, list[_Match]]) -> None:
     """Give a file that several names led to only to the one that fits it best, if one does."""
     claims = defaultdict(list)
     for name, found in matches.items():
         if len(found) == 1:
-            ((standing, file),) = found
-            claims[file].append((standing, name))
+            ((rank, file),) = found
+            claims[file].append((rank, name))
     for rivals in claims.values():
         if len(rivals) > 1:
             rivals.sort(reverse=True)
             top = rivals[0][0]
             certain = top == (_WHOLE_PATH, 3) or top > rivals[1][0]
-            for standing, name in rivals:
-                if standing < top or not certain:
+            for rank, name in rivals:
+                if rank < top or not certain:
                     matches[name] = []

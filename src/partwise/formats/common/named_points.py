@@ -19,7 +19,7 @@ from partwise.formats.common.arrays import (
     named_edges,
     one_spelling,
 )
-from partwise.formats.common.jobs import Request
+from partwise.formats.common.requests import ReadRequest
 from partwise.media.folders import natural_key
 from partwise.support.errors import InputError
 from partwise.support.limits import require_points
@@ -53,7 +53,7 @@ class Outline(NamedTuple):
         return make_box([*self.corners.min(axis=0), *np.ptp(self.corners, axis=0)])
 
 
-class Record(NamedTuple):
+class ImageRecord(NamedTuple):
     """An image, the file that labels it, and its objects."""
 
     file: object
@@ -132,8 +132,8 @@ def _gaps(corners: np.ndarray, xy: np.ndarray) -> np.ndarray:
 
 
 def assemble(
-    request: Request,
-    records: list[Record],
+    request: ReadRequest,
+    records: list[ImageRecord],
     order: Sequence[str] = (),
     edges: Mapping[str | None, list[tuple[str, str]]] | None = None,
 ) -> Labels:

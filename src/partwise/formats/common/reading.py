@@ -2,18 +2,21 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from partwise.data.labels import ImageSource, LabelledImage, Labels
-from partwise.formats.common.conventions import PIXELS, Convention
-from partwise.formats.common.detection import detect
-from partwise.formats.common.image_search import Finder, split_suffix
-from partwise.formats.common.jobs import Request, well_formed
+from partwise.formats.common.conventions import PIXELS
+from partwise.formats.common.format_detection import detect_format
+from partwise.formats.common.image_search import ImageFinder, split_suffix
 from partwise.formats.common.registry import FORMATS
-from partwise.formats.common.sidecar import apply_notes
-from partwise.support.errors import InputError
+from partwise.formats.common.requests import ReadRequest, well_formed
+from partwise.formats.common.sidecar import apply_sidecar
+from partwise.media.folders import video_file
+from partwise.support.errors import InputError, first_of
 
 
 def read_labels(
@@ -47,18 +50,20 @@ def read_labels(
         raise InputError(f"{images} is not a folder. Give --images the folder of the images.")
     with _without_garbage_collection():
         with well_formed(path, "labels"):
-            name, files = detect(path)
+            name, files = detect_format(path)
         format = FORMATS[name]
         base = path if path.is_dir() else path.parent
-        request = Request(path, files, base, None if images is None else Path(images), category)
+        request = ReadRequest(path, files, base, None if images is None else Path(images), category)
         with well_formed(path, format.title):
             labels: Labels = format.module.read(request)
         labels.images = _located(labels.images, request)
+        if format.convention.needs_size:
+            labels.images = list(with_sizes(labels.images, path, request.problems))
         if format.convention is not PIXELS:
-            labels.images = _in_pixels(labels.images, format.convention, request)
-        apply_notes(labels, request, format)
+            format.convention.to_pixels(labels.images)
+        apply_sidecar(labels, request, format)
     if request.problems and not (partial and labels.images):
-        raise request.unresolved()
+        raise first_of(request.problems)
     if not labels.skeleton.names:
         raise request.no_points()
     labels.path, labels.skipped = path, tuple(request.problems)
@@ -77,9 +82,9 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _located(images: list[LabelledImage], request: Request) -> list[LabelledImage]:
-    wanted = (i.source.name for i in images if i.source.path is None and i.source.data is None)
-    found = Finder(request.base, request.images).locate(dict.fromkeys(wanted), request.aliases)
+def _located(images: list[LabelledImage], request: ReadRequest) -> list[LabelledImage]:
+    wanted = (i.source.name for i in images if not i.source.found)
+    found = ImageFinder(request.base, request.images).locate(dict.fromkeys(wanted), request.aliases)
     unclear = {name for name, paths in found.items() if len(paths) > 1}
     request.problems += [
         f"{request.path} names {name}, which could be {paths[0]} or {paths[1]}. "
@@ -96,28 +101,32 @@ def _located(images: list[LabelledImage], request: Request) -> list[LabelledImag
     return kept
 
 
-def _in_pixels(
-    images: list[LabelledImage], convention: Convention, request: Request
-) -> list[LabelledImage]:
-    sized = []
+def with_sizes(
+    images: Iterable[LabelledImage], file: Path, problems: list[str]
+) -> Iterator[LabelledImage]:
+    """The images with their sizes, for a ``file`` whose coordinates depend on those.
+
+    One whose size cannot be found is left out, with a message in ``problems``.
+    """
+    size_of = cache(_size_of)
     for image in images:
+        source = image.source
         try:
-            if convention.needs_size and image.instances and image.size is None:
-                image.size = size_of(image.source, request.path)
-            sized.append(image)
+            if image.size is None and image.instances:
+                # A video's frames share a size, so it is opened once.
+                source = replace(source, frame=0) if video_file(source) else source
+                image = replace(image, size=size_of(source, file))
+            yield image
         except InputError as error:
-            request.problems.append(str(error))
-    convention.to_pixels(sized)
-    return sized
+            problems.append(str(error))
 
 
-def size_of(source: ImageSource, file: Path) -> tuple[int, int]:
-    """An image's size, which the coordinates in ``file`` depend on."""
-    if source.path is None and source.data is None:
+def _size_of(source: ImageSource, file: Path) -> tuple[int, int]:
+    from partwise.media.images import image_size
+
+    if not source.found:
         raise InputError(
             f"Cannot find {source.name}, and the coordinates in {file} depend on its size. "
             "Name the folder that holds it with --images."
         )
-    from partwise.media.images import image_size
-
     return image_size(source)

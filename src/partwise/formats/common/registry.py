@@ -7,15 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from partwise.formats.common.conventions import (
-    FRACTIONS,
-    ONE_BASED,
-    PERCENTAGES,
-    PIXELS,
-    UNROTATED,
-    Y_UP,
-    Convention,
-)
+from partwise.formats.common.conventions import PIXELS, Convention
 from partwise.support.errors import InputError
 
 
@@ -70,17 +62,19 @@ _YOLO = Holds.NAMES | Holds.ORDER | Holds.HIDDEN
 FORMATS = {
     "coco": Format("COCO keypoints", "coco", (".json",), Holds.EVERYTHING | Holds.PROVENANCE),
     "deeplabcut": Format("DeepLabCut", "deeplabcut", (".csv", ".h5", ".hdf5"), _DEEPLABCUT),
-    "sleap": Format("SLEAP", "sleap", (".slp",), ~Holds.SCALE, UNROTATED),
-    "tps": Format("TPS", "tps", (".tps",), Holds.ORDER | Holds.SCALE, Y_UP),
+    "sleap": Format("SLEAP", "sleap", (".slp",), ~Holds.SCALE, Convention(unrotated=True)),
+    "tps": Format("TPS", "tps", (".tps",), Holds.ORDER | Holds.SCALE, Convention(y_up=True)),
     "dlib": Format("dlib XML", "dlib", (".xml",), Holds.NAMES | Holds.HIDDEN),
-    "pts": Format("ibug .pts", "pts", (".pts",), Holds.ORDER, ONE_BASED, folder=True),
-    "yolo": Format("YOLO pose", "yolo", (".yaml", ".yml"), _YOLO, FRACTIONS, folder=True),
+    "pts": Format("ibug .pts", "pts", (".pts",), Holds.ORDER, Convention(first=1.0), folder=True),
+    "yolo": Format(
+        "YOLO pose", "yolo", (".yaml", ".yml"), _YOLO, Convention(span=1.0), folder=True
+    ),
     "table": Format("a table", "table", (".tsv",)),
     "long-table": Format("a table", "table", ()),
     "labelme": Format("LabelMe", "labelme"),
     "cvat": Format("CVAT XML", "cvat"),
-    "label-studio": Format("Label Studio JSON", "label_studio", convention=PERCENTAGES),
-    "imagej": Format("an ImageJ table", "imagej", convention=UNROTATED),
+    "label-studio": Format("Label Studio JSON", "label_studio", convention=Convention(span=100.0)),
+    "imagej": Format("an ImageJ table", "imagej", convention=Convention(unrotated=True)),
 }
 WRITABLE_FORMATS = tuple(name for name, format in FORMATS.items() if format.suffixes is not None)
 

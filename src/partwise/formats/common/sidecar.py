@@ -1,4 +1,4 @@
-"""A small file beside the labels, for what their format has no place for.
+"""The sidecar: a small JSON file beside the labels, for what their format has no place for.
 
 It is written only when names, hidden flags, a scale, the mark of predictions or their provenance
 would otherwise be lost. Other tools ignore it. If they edit the labels, a note about a point that
@@ -6,26 +6,26 @@ moved lapses.
 """
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from partwise.data.labels import LabelledImage, Labels
+from partwise.data.pose import reordered
 from partwise.data.skeleton import Skeleton
 from partwise.formats.coco import category_of, skeleton_of
 from partwise.formats.common.arrays import make_number, numbered
 from partwise.formats.common.documents import read_json
 from partwise.formats.common.image_search import split_suffix
-from partwise.formats.common.jobs import Output, Request, well_formed
 from partwise.formats.common.registry import Format, Holds
+from partwise.formats.common.requests import ReadRequest, WriteRequest, well_formed
 
-SUFFIX = ".partwise.json"
+SIDECAR_SUFFIX = ".partwise.json"
 _SAME_PLACE = 0.01
 
 
-class Notes:
+class Sidecar:
     """Collects what ``format`` cannot hold while images are written."""
 
     def __init__(self, format: Format) -> None:
@@ -50,10 +50,10 @@ class Notes:
         if note:
             self._images[_key(image)] = note
 
-    def save(self, output: Output) -> None:
+    def save(self, output: WriteRequest) -> None:
         """Write the notes, or remove those of an earlier output if none are needed."""
         holds, names = self._format.holds, output.skeleton.names
-        path = notes_path(output.path, self._format)
+        path = sidecar_path(output.path, self._format)
         content: dict[str, Any] = {}
         if output.provenance and Holds.PROVENANCE not in holds:
             content["provenance"] = output.provenance
@@ -73,11 +73,11 @@ class Notes:
             output.discard(path)
 
 
-def apply_notes(labels: Labels, request: Request, format: Format) -> None:
+def apply_sidecar(labels: Labels, request: ReadRequest, format: Format) -> None:
     """Restore what was noted beside the labels, as far as it still fits them."""
     if Holds.EVERYTHING not in format.holds:
         places = [request.path, request.base] if format.folder else request.files
-        for path in dict.fromkeys(notes_path(place, format) for place in places):
+        for path in dict.fromkeys(sidecar_path(place, format) for place in places):
             if path.is_file():
                 _apply(labels, path, format)
 
@@ -89,7 +89,7 @@ def _apply(labels: Labels, path: Path, format: Format) -> None:
             return
         labels.predicted |= bool(notes["predicted"])
         skeleton = skeleton_of(path, notes["category"])
-        if not _adopt(labels, skeleton, format):
+        if not _restore_skeleton(labels, skeleton, format):
             return
         # DeepLabCut's results for one video number its frames, and do not name it.
         by_frame = {key.rpartition("#")[2]: note for key, note in notes["images"].items()}
@@ -104,7 +104,7 @@ def _apply(labels: Labels, path: Path, format: Format) -> None:
                         instance.visible[point] = False
 
 
-def _adopt(labels: Labels, skeleton: Skeleton, format: Format) -> bool:
+def _restore_skeleton(labels: Labels, skeleton: Skeleton, format: Format) -> bool:
     """Give the labels the noted skeleton if it describes the same points."""
     names = labels.skeleton.names
     if Holds.NAMES not in format.holds:
@@ -113,39 +113,20 @@ def _adopt(labels: Labels, skeleton: Skeleton, format: Format) -> bool:
     elif not set(names) <= set(skeleton.names):
         return False
     elif names != skeleton.names:
-        _rearrange(labels, skeleton)
+        for image in labels:
+            image.instances = [reordered(one, labels.skeleton, skeleton) for one in image.instances]
     labels.skeleton = skeleton
     return True
 
 
-def _rearrange(labels: Labels, skeleton: Skeleton) -> None:
-    places = [skeleton.index(name) for name in labels.skeleton.names]
-
-    def spread(values: np.ndarray, filler: float) -> np.ndarray:
-        whole = np.full((len(skeleton), *values.shape[1:]), filler, values.dtype)
-        whole[places] = values
-        return whole
-
-    for image in labels.images:
-        image.instances = [
-            replace(
-                instance,
-                xy=spread(instance.xy, np.nan),
-                visible=spread(instance.visible, False),
-                confidence=None if instance.confidence is None else spread(instance.confidence, 0),
-            )
-            for instance in image.instances
-        ]
-
-
-def notes_path(labels: Path, format: Format) -> Path:
+def sidecar_path(labels: Path, format: Format) -> Path:
     """Where the notes on a label file or folder lie."""
     if labels.is_dir():
-        return labels / f"labels{SUFFIX}"
+        return labels / f"labels{SIDECAR_SUFFIX}"
     if format.module_name == "yolo":
         file = labels if labels.exists() else format.module.description(labels)
-        return file.with_name(f"labels{SUFFIX}")
-    return labels.with_name(labels.name + SUFFIX)
+        return file.with_name(f"labels{SIDECAR_SUFFIX}")
+    return labels.with_name(labels.name + SIDECAR_SUFFIX)
 
 
 def _key(image: LabelledImage) -> str:

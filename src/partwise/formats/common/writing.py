@@ -1,25 +1,24 @@
-"""Writing labels in any format: place their images, convert their coordinates, add notes."""
+"""Writing labels in any format: place their images, convert their coordinates, add a sidecar."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from partwise.data.labels import LabelledImage, Labels
 from partwise.data.provenance import sources_of
 from partwise.data.skeleton import Skeleton
 from partwise.formats.common.conventions import PIXELS
-from partwise.formats.common.detection import detect
+from partwise.formats.common.format_detection import detect_format
 from partwise.formats.common.image_files import named_from, named_in_project, with_frames_saved
-from partwise.formats.common.jobs import Output, first_of
-from partwise.formats.common.output_files import check_labels_output, label_target, picture_folder
-from partwise.formats.common.reading import read_labels, size_of
+from partwise.formats.common.output_files import check_labels_output, image_folder, label_target
+from partwise.formats.common.reading import read_labels, with_sizes
 from partwise.formats.common.registry import FORMATS, Holds, output_format
-from partwise.formats.common.sidecar import Notes
-from partwise.media.folders import is_video
-from partwise.support.errors import InputError
+from partwise.formats.common.requests import WriteRequest
+from partwise.formats.common.sidecar import Sidecar
+from partwise.support.errors import InputError, first_of
 from partwise.support.files import file_identity
 from partwise.support.outputs import Guard, Source
 
@@ -43,7 +42,7 @@ def write_labels(
         ``InputError`` and nothing is written; with ``partial=True`` it is left out.
     overwrite
         Also replace a file in this format that was edited, came from elsewhere, has other
-        pictures, or is the one that ``labels`` were read from.
+        images, or is the one that ``labels`` were read from.
 
     Returns
     -------
@@ -68,7 +67,7 @@ def write_predictions(
     sources: frozenset[Source] = frozenset(),
     provenance: dict[str, str] | None = None,
 ) -> None:
-    """Write a model's results for the pictures ``sources``, marked as predictions.
+    """Write a model's results for the images ``sources``, marked as predictions.
 
     ``images`` is iterated once. COCO and DeepLabCut CSV take any number of them in flat memory;
     the other formats hold them all. ``individuals`` is the least number of objects that a
@@ -76,7 +75,7 @@ def write_predictions(
     confidences is a person's, and is written exactly.
     """
     name = output_format(path, format)
-    output = Output(Path(path), name, skeleton, images, True, individuals, provenance or {})
+    output = WriteRequest(Path(path), name, skeleton, images, True, individuals, provenance or {})
     _write(output, guard or Guard(), sources, leave_out=False)
 
 
@@ -95,7 +94,7 @@ def convert_labels(
     """
     output_format(target, format)
     labels = read_labels(source, images=images, category=category, partial=True)
-    files = [Path(source), *detect(Path(source))[1]]
+    files = [Path(source), *detect_format(Path(source))[1]]
     origin = os.path.realpath(source)
     problems = _write_labels(labels, target, format, True, overwrite, files, origin)
     return labels, [*labels.skipped, *problems]
@@ -110,29 +109,31 @@ def _write_labels(
     files: list[Path],
     origin: str,
 ) -> list[str]:
-    """Labels are made anew only from the same ``origin``: others may hold a person's changes."""
+    """Write labels, replacing an earlier output only if it came from the same ``origin``."""
     name = output_format(path, format)
-    output = Output(Path(path), name, labels.skeleton, labels.images, labels.predicted)
+    output = WriteRequest(Path(path), name, labels.skeleton, labels.images, labels.predicted)
     pictures = [image.source for image in labels]
     guard = Guard(overwrite, [*files, *(picture.path for picture in pictures)])
     sources = sources_of(pictures, content=False) | {Source(origin, None, labels.skeleton.category)}
     return _write(output, guard, sources, leave_out)
 
 
-def _write(output: Output, guard: Guard, sources: frozenset[Source], leave_out: bool) -> list[str]:
+def _write(
+    output: WriteRequest, guard: Guard, sources: frozenset[Source], leave_out: bool
+) -> list[str]:
     format = FORMATS[output.format]
     problems: list[str] = []
     if format.convention.needs_size:
-        output.images = list(_sized(output, problems))
+        output.images = list(with_sizes(output.images, output.path, problems))
         if problems and not (leave_out and output.images):
             raise first_of(problems)
     check_labels_output(output.path, output.format, guard, sources, output.predicted)
     target = partial(label_target, output.path, output.format, sources, output.predicted)
-    notes, stale = Notes(format), list[Path]()
+    sidecar, stale = Sidecar(format), list[Path]()
 
     def converted(images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
         for image in images:
-            notes.add(image, output.predicted)
+            sidecar.add(image, output.predicted)
             yield image if format.convention is PIXELS else format.convention.from_pixels(image)
 
     with ExitStack() as staged:
@@ -140,35 +141,21 @@ def _write(output: Output, guard: Guard, sources: frozenset[Source], leave_out: 
         output.discard = stale.append
         images = format.module.place(output) if format.folder else _placed(output)
         format.module.write(replace(output, images=converted(images)))
-        notes.save(output)
+        sidecar.save(output)
     for file in stale:
         guard.remove(target(file))
     return problems
 
 
-def _sized(output: Output, problems: list[str]) -> Iterator[LabelledImage]:
-    cached_size = cache(size_of)
-    for image in output.images:
-        try:
-            if image.size is None and image.instances:
-                source = image.source
-                if source.path is not None and is_video(source.path):
-                    source = replace(source, frame=0)  # Its frames share a size: open it once.
-                image = replace(image, size=cached_size(source, output.path))
-            yield image
-        except InputError as error:
-            problems.append(str(error))
-
-
-def _placed(output: Output) -> Iterator[LabelledImage]:
-    """Other tools train from image files, so labelled frames are saved; predicted ones are not."""
+def _placed(output: WriteRequest) -> Iterator[LabelledImage]:
+    """The images as the output names them, with frames saved as files if its tool needs that."""
     holds_frames = Holds.FRAMES in FORMATS[output.format].holds
     is_sleap = output.format == "sleap"
     images = output.images
     if is_sleap or not (output.predicted and holds_frames):
         images = with_frames_saved(
             list(images),
-            picture_folder(output.path, output.format),
+            image_folder(output.path, output.format),
             embedded_only=is_sleap,
             rename_absent=not holds_frames,
         )

@@ -1,4 +1,4 @@
-"""The whole job on pictures that partwise draws for itself."""
+"""The demo: train and evaluate on synthetic images."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path

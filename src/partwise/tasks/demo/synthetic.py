@@ -1,4 +1,4 @@
-"""Cluttered pictures of a jointed figure whose points are known, for the demo and for tests."""
+"""Cluttered images of a jointed figure whose points are known, for the demo and for tests."""
 
 import os
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from partwise.media.images import read_image, write_image
 Size = tuple[int, int]
 
 #: Each bone's name, end point, start point, length and thickness in pixels, its angle from straight
-#: down towards the right of the picture, how far that swings, and its colour.
+#: down towards the right of the image, how far that swings, and its colour.
 _BONES = (
     ("torso", "neck", "hip", 34, 13, 180, 8, (235, 190, 40)),
     ("head", "head", "neck", 15, 5, 180, 18, (240, 200, 170)),
@@ -34,19 +34,19 @@ _STICKS = tuple((name, _NAMES.index(start), _NAMES.index(end)) for name, end, st
 SKELETON = Skeleton(_NAMES, tuple(stick[1:] for stick in _STICKS), _STICKS, "figure")
 
 _SUBPIXEL_BITS = 4
-_REACH = np.array([50, 58])  # from the hip, so that every point stays in the picture
+_REACH = np.array([50, 58])  # from the hip, so that every point stays in the image
 #: A figure's free numbers: one swing per bone, then its lean, size, x and y.
-_FREEDOMS = len(_BONES) + 4
+_PARAMETERS = len(_BONES) + 4
 
 
 def draw_figures(count: int, seed: int = 0, *, objects: int = 1) -> Labels:
-    """Labelled pictures, embedded in memory, each with ``objects`` figures (which may be 0)."""
+    """Labelled images, embedded in memory, each with ``objects`` figures (which may be 0)."""
     rng = np.random.default_rng(seed)
     size = _size(objects)
     images = []
     for number in range(count):
-        poses = _poses(rng.uniform(-1, 1, (objects, _FREEDOMS)), size)
-        pixels = _scene(_clutter(size, rng), poses, rng)
+        poses = _poses(rng.uniform(-1, 1, (objects, _PARAMETERS)), size)
+        pixels = _render(_clutter(size, rng), poses, rng)
         encoded = cv2.imencode(".png", pixels[..., ::-1])[1].tobytes()
         instances = [Instance(xy, np.ones(len(xy), bool)) for xy in poses]
         source = ImageSource(f"figure_{seed}_{number:03d}.png", data=encoded)
@@ -74,22 +74,24 @@ def moving_figures(
     rng = np.random.default_rng(seed)
     size = _size(objects)
     backdrop = _clutter(size, rng)
-    phases = rng.uniform(0, 2 * np.pi, (objects, _FREEDOMS))
-    speeds = rng.uniform(0.03, 0.09, (objects, _FREEDOMS))
+    phases = rng.uniform(0, 2 * np.pi, (objects, _PARAMETERS))
+    speeds = rng.uniform(0.03, 0.09, (objects, _PARAMETERS))
     for frame in range(frames):
         poses = _poses(np.sin(phases + speeds * frame), size)
-        yield _scene(backdrop, poses, rng), poses
+        yield _render(backdrop, poses, rng), poses
 
 
 def _size(objects: int) -> Size:
     return 64 + 128 * max(objects, 1), 160
 
 
-def _poses(freedoms: np.ndarray, size: Size) -> np.ndarray:
-    """Points for numbers between -1 and 1, each figure within its own strip of the picture."""
-    poses = np.zeros((len(freedoms), len(SKELETON), 2))
-    for strip, (xy, (*swings, lean, growth, x, y)) in enumerate(zip(poses, freedoms, strict=True)):
-        cell = np.array([size[0] / len(freedoms), size[1]])
+def _poses(parameters: np.ndarray, size: Size) -> np.ndarray:
+    """Points for numbers between -1 and 1, each figure within its own strip of the image."""
+    poses = np.zeros((len(parameters), len(SKELETON), 2))
+    for strip, (xy, (*swings, lean, growth, x, y)) in enumerate(
+        zip(poses, parameters, strict=True)
+    ):
+        cell = np.array([size[0] / len(parameters), size[1]])
         xy[0] = cell * (strip + 0.5, 0.5) + (cell / 2 - _REACH) * (x, y)
         for bone, (_, start, end), swing in zip(_BONES, _STICKS, swings, strict=True):
             length, _, rest, freedom = bone[3:7]
@@ -110,7 +112,7 @@ def _clutter(size: Size, rng: np.random.Generator) -> np.ndarray:
     return canvas
 
 
-def _scene(backdrop: np.ndarray, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _render(backdrop: np.ndarray, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     canvas = backdrop.copy()
     for xy in poses:
         for bone, (name, start, end) in zip(_BONES, _STICKS, strict=True):

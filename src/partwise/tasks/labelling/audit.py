@@ -1,4 +1,4 @@
-"""Finding mistakes in labels: points that a model which never saw them surely puts elsewhere."""
+"""Finding label errors: points that a cross-validated model confidently puts elsewhere."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -9,14 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from partwise.data.labels import ImageSource, Labels
-from partwise.data.pose import object_size
 from partwise.evaluation.duplicates import duplicate_pairs, preview
 from partwise.evaluation.evaluate import evaluate
 from partwise.evaluation.metrics import Evaluation, Match
 from partwise.evaluation.splits import folds
-from partwise.formats.common.jobs import listing
 from partwise.recipes import fit
-from partwise.support.errors import InputError
+from partwise.support.errors import InputError, listing
 from partwise.support.progress import Progress, silent
 from partwise.training.options import Options
 from partwise.training.samples import read_pyramids
@@ -83,14 +81,14 @@ def audit(
         )
     previews = read_pyramids(usable, range(len(usable)), False, lambda _, one: preview(one))
     pairs = duplicate_pairs(usable, list(previews))
-    # Only copies stay together: other frames of one video are the best witnesses there are.
+    # Only copies stay together: other frames of one video are the best evidence.
     numbers = np.arange(len(usable))
     for earlier, later in pairs:
         numbers[later] = numbers[earlier]
     matches: list[Match] = []
     split = folds(numbers, fold_count, np.random.default_rng(options.seed))
     for number, fold in enumerate(split, 1):
-        if held := _spared(usable, fold):
+        if held := _can_hold_out(usable, fold):
             rest = usable.subset(sorted(set(range(len(usable))) - set(held)))
             report = partial(_in_fold, progress, f"Fold {number} of {len(split)}")
             detector = fit(rest, replace(options, accept_predictions=True), report)
@@ -115,17 +113,19 @@ def suspects(labels: Labels, evaluation: Evaluation) -> list[Suspect]:
     places, names = _places(labels), labels.skeleton.names
     found = []
     for match in evaluation.matches:
-        claims = sorted(_claims(match, usual, names), key=lambda claim: -claim[0])
-        if claims:
-            score, kind = claims[0][:2]
-            parts = tuple(dict.fromkeys(names[point] for claim in claims for point in claim[2]))
-            reason = "; ".join(claim[3] for claim in claims)
+        mistakes = sorted(_mistakes(match, usual, names), key=lambda mistake: -mistake[0])
+        if mistakes:
+            score, kind = mistakes[0][:2]
+            parts = tuple(
+                dict.fromkeys(names[point] for mistake in mistakes for point in mistake[2])
+            )
+            reason = "; ".join(mistake[3] for mistake in mistakes)
             place = places[id(match.image)]
             found.append(Suspect(match.image.source, place, kind, parts, reason, score))
     return sorted(found, key=lambda suspect: -suspect.score)
 
 
-def _claims(
+def _mistakes(
     match: Match, usual: np.ndarray, names: Sequence[str]
 ) -> Iterator[tuple[float, Any, list[int], str]]:
     """Each kind of mistake in one object: its score, kind, points and a sentence."""
@@ -137,7 +137,7 @@ def _claims(
     if pose is None:
         return
     spread = np.sqrt(np.trace(pose.covariance, axis1=1, axis2=2)) / 2
-    floor = _LEAST_ERROR * object_size(truth.xy, match.size)
+    floor = _LEAST_ERROR * match.object_size
     scale = np.sqrt(usual**2 + spread**2 + floor**2)
     gaps = np.linalg.norm(truth.xy[:, None] - pose.xy, axis=2)  # [label, prediction]
     own = gaps.diagonal()
@@ -168,7 +168,7 @@ def _in_fold(progress: Progress, fold: str, stage: str, done: float, total: floa
     progress(f"{fold}. {stage}", done, total)
 
 
-def _spared(labels: Labels, fold: np.ndarray) -> list[int]:
+def _can_hold_out(labels: Labels, fold: np.ndarray) -> list[int]:
     """Those of a fold that can be held out while the rest still label every point."""
     located = np.array([np.any([one.located for one in image.objects], axis=0) for image in labels])
     left, held = located.sum(axis=0), []

@@ -1,4 +1,4 @@
-"""The pictures of one labelling session, numbered from 0 without listing a video's frames."""
+"""The images of one labelling session, numbered from 0 without listing a video's frames."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -6,25 +6,25 @@ from dataclasses import replace
 from itertools import accumulate
 
 from partwise.data.labels import ImageSource
-from partwise.tasks.prediction.inputs import Clip, clips_of, picture_key
+from partwise.tasks.prediction.inputs import Clip, clips_of, image_key
 
 
 class Catalogue:
-    """Each picture once. A frame that is named beside its whole video counts as part of that."""
+    """Each image once. A frame that is named beside its whole video counts as part of that."""
 
     def __init__(self, sources: Iterable[ImageSource]) -> None:
-        unique = {picture_key(source): source for source in sources}
+        unique = {image_key(source): source for source in sources}
         self.clips = clips_of(
             source
             for source in unique.values()
-            if source.frame is None or picture_key(replace(source, frame=None)) not in unique
+            if source.frame is None or image_key(replace(source, frame=None)) not in unique
         )
         self._starts = [0, *accumulate(map(_length, self.clips))]
         #: The numbers that each still, or each whole video, takes up.
         self._spans: dict[object, range] = {}
         for clip, start, stop in zip(self.clips, self._starts, self._starts[1:], strict=False):
             for number, source in enumerate(clip.sources, start):
-                self._spans[picture_key(source)] = range(number, stop if clip.video else number + 1)
+                self._spans[image_key(source)] = range(number, stop if clip.video else number + 1)
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -36,10 +36,10 @@ class Catalogue:
         return self.clips[place].source(number - self._starts[place])
 
     def number(self, source: ImageSource) -> int | None:
-        """Where ``source`` stands; None if it is not among these pictures."""
-        if span := self._spans.get(picture_key(source)):
+        """Where ``source`` stands; None if it is not among these images."""
+        if span := self._spans.get(image_key(source)):
             return span[0]
-        span = self._spans.get(picture_key(replace(source, frame=None)), range(0))
+        span = self._spans.get(image_key(replace(source, frame=None)), range(0))
         return span[source.frame] if source.frame is not None and source.frame < len(span) else None
 
 

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
-from partwise.data.pose import Pose
+from partwise.data.pose import Pose, reordered
 from partwise.data.skeleton import Skeleton
 from partwise.detector.detector import Detector
 from partwise.detector.hints import Hints
 from partwise.detector.search import ScoredImage
-from partwise.evaluation.metrics import reordered
 from partwise.formats.common.registry import FORMATS
 from partwise.recipes import fit
 from partwise.storage.model_file import SUFFIX, model_target, save_model
@@ -28,39 +27,39 @@ from partwise.tasks.prediction.inputs import GatheredInputs, clips_of
 from partwise.tasks.prediction.per_image import Query
 from partwise.training.options import Options
 
-_REHEARSAL_EFFORT = 0.01
+_WARM_UP_EFFORT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
-    """A quickly trained model of the points that have been placed at least once."""
+class InterimModel:
+    """The quickly trained model that assists labelling, of the points placed so far."""
 
     detector: Detector
     skeleton: Skeleton
 
-    def objects(self, scored: ScoredImage) -> list[Instance]:
-        """The best object or, if some labelled picture has several, all that are found."""
+    def objects(self, scored_image: ScoredImage) -> list[Instance]:
+        """The best object or, if some labelled image has several, all that are found."""
         summary = self.detector.summary
-        found = scored.objects() if summary.objects > summary.images else []
-        return self._widened(found or [scored.best()])
+        found = scored_image.objects() if summary.objects > summary.images else []
+        return self._widened(found or [scored_image.best()])
 
     def pose(
-        self, scored: ScoredImage, hints: Hints, others: Sequence[Instance]
+        self, scored_image: ScoredImage, hints: Hints, others: Sequence[Instance]
     ) -> Instance | None:
         """The best pose under ``hints`` or, with no pins, the best that is none of ``others``."""
         known = {self.skeleton.index(n): i for i, n in enumerate(self.detector.skeleton.names)}
         pins = {known[point]: xy for point, xy in hints.pins.items() if point in known}
         hidden = frozenset(known[point] for point in hints.hidden if point in known)
         if others and not pins:
-            return apart(self._widened(scored.objects(len(others) + 1)), others)
-        return self._widened([scored.best(Hints(pins, hidden))])[0]
+            return first_unmatched(self._widened(scored_image.objects(len(others) + 1)), others)
+        return self._widened([scored_image.best(Hints(pins, hidden))])[0]
 
     def _widened(self, poses: list[Pose]) -> list[Instance]:
         """With NaN for the points that the model has yet to learn."""
-        return [reordered(pose, self.skeleton).as_instance() for pose in poses]
+        return [reordered(pose, pose.skeleton, self.skeleton).as_instance() for pose in poses]
 
 
-def apart(candidates: list[Instance], others: Sequence[Instance]) -> Instance | None:
+def first_unmatched(candidates: list[Instance], others: Sequence[Instance]) -> Instance | None:
     """The first candidate that is left once each of ``others`` has claimed its nearest."""
     left = list(candidates)
     for other in others:
@@ -71,18 +70,18 @@ def apart(candidates: list[Instance], others: Sequence[Instance]) -> Instance | 
     return left[0] if left else None
 
 
-def rehearse(progress: Progress) -> tuple[Detector, ImageSource]:
-    """Compile and load the kernels on a drawn picture, while the user names and places points."""
+def warm_up(progress: Progress) -> tuple[Detector, ImageSource]:
+    """Compile and load the kernels on a drawn image, while the user names and places points."""
     labels = draw_figures(1)
-    options = Options(features="classic", effort=_REHEARSAL_EFFORT)
+    options = Options(features="classic", effort=_WARM_UP_EFFORT)
     return fit(labels, options, progress), labels.images[0].source
 
 
-def draft(labels: Labels, options: Options, progress: Progress) -> Draft:
-    return Draft(fit(_placed_points(labels), options, progress), labels.skeleton)
+def train_interim(labels: Labels, options: Options, progress: Progress) -> InterimModel:
+    return InterimModel(fit(_placed_points(labels), options, progress), labels.skeleton)
 
 
-def rank(
+def rank_images(
     detector: Detector, pool: list[ImageSource], labels: Labels, progress: Progress
 ) -> list[ImageSource]:
     """What `suggest` picks from ``pool``, the most useful first."""
@@ -91,7 +90,7 @@ def rank(
     return [image.source for image in chosen]
 
 
-def check(labels: Labels, options: Options, progress: Progress) -> list[Suspect]:
+def audit_labels(labels: Labels, options: Options, progress: Progress) -> list[Suspect]:
     effort = min(options.effort, AUDIT_EFFORT)
     return audit(_placed_points(labels), replace(options, effort=effort), AUDIT_FOLDS, progress)
 
@@ -105,9 +104,9 @@ def finish(
     smooth: bool,
     progress: Progress,
 ) -> Outcome:
-    """Train in full, then save the model and its predictions for every picture in ``folder``.
+    """Train in full, then save the model and its predictions for every image in ``folder``.
 
-    The pictures that ``labels`` name get those labels, and not the model's points.
+    The images that ``labels`` name get those labels, and not the model's points.
     """
     Guard().check(model := model_target(folder / f"model{SUFFIX}"))
     plan = _free_destinations(gathered, folder, format)
@@ -130,7 +129,7 @@ def finish(
 
 
 def _free_destinations(gathered: GatheredInputs, folder: Path, format: str) -> Destinations:
-    """Where earlier results must be kept, as after a correction, the new ones get a number."""
+    """Output files in ``folder``, with a number added if earlier results must be kept."""
     suffix = (FORMATS[format].suffixes or (".long.tsv",))[0]
     run = 1
     while True:
@@ -145,7 +144,7 @@ def _free_destinations(gathered: GatheredInputs, folder: Path, format: str) -> D
 
 
 def _placed_points(labels: Labels) -> Labels:
-    """Without the points that were hidden in every picture so far."""
+    """Without the points that were hidden in every image so far."""
     placed = np.any([one.located for image in labels for one in image.objects], axis=0)
     if placed.all():
         return labels

@@ -6,7 +6,8 @@ from pathlib import Path
 from partwise.data.labels import ImageSource, LabelledImage
 from partwise.formats.common.documents import read_json
 from partwise.formats.common.image_files import named_from
-from partwise.formats.common.jobs import text_file, well_formed
+from partwise.formats.common.requests import well_formed
+from partwise.support.files import text_file
 
 _FILE_NAME = ".partwise-labels.notes"
 
@@ -17,9 +18,9 @@ class SavedState:
     Attributes
     ----------
     confirmed
-        The revisions of labels that were accepted again, unchanged, after the audit doubted them.
+        The revisions of labels that were accepted again, unchanged, after the audit listed them.
     curve
-        Mean held-out error in pixels, by the number of labelled pictures.
+        Mean held-out error in pixels, by the number of labelled images.
     """
 
     def __init__(self, folder: Path) -> None:

@@ -1,12 +1,12 @@
-"""Labelling a set of pictures with a model's help."""
+"""Labelling a set of images with a model's help."""
 
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
@@ -22,30 +22,35 @@ from partwise.support.limits import require_points
 from partwise.support.threads import one_blas_thread
 from partwise.tasks.labelling import jobs
 from partwise.tasks.labelling.audit import Suspect
-from partwise.tasks.labelling.inputs import RESULTS_FOLDER, missing_pictures, open_inputs, present
+from partwise.tasks.labelling.inputs import (
+    RESULTS_FOLDER,
+    missing_images_message,
+    open_inputs,
+    present,
+)
 from partwise.tasks.labelling.saved_state import SavedState
-from partwise.tasks.labelling.store import FILE_NAME, ConflictError, Store, revision_of
+from partwise.tasks.labelling.store import FILE_NAME, ConflictError, LabelStore, revision_of
 from partwise.tasks.labelling.tiles import TiledImage
-from partwise.tasks.labelling.trainer import Activity, Finish, Trainer
+from partwise.tasks.labelling.trainer import Activity, BackgroundTrainer, Finish
 from partwise.tasks.prediction.inputs import PathLike
 from partwise.training.options import Options
 
-#: Decoded pictures to keep: this one, the one before, the next, and another tab's.
-_KEPT_SHEETS = 4
+#: Decoded images to keep: this one, the one before, the next, and another tab's.
+_CACHED_IMAGES = 4
 
 
 @dataclass(frozen=True)
 class Status:
-    """How the labelling stands. Pictures are named by their numbers.
+    """How the labelling stands. Images are named by their numbers.
 
     Attributes
     ----------
     learned_from
-        How many labelled pictures the current model saw; 0 if there is none yet.
+        How many labelled images the current model saw; 0 if there is none yet.
     curve
-        ``(labelled pictures, mean held-out error in pixels)``, in order.
+        ``(labelled images, mean held-out error in pixels)``, in order.
     suspects
-        The audit's doubts about labels that have been neither changed nor confirmed since; None
+        The audit's suspects whose labels have been neither changed nor confirmed since; None
         before the first audit.
     """
 
@@ -59,10 +64,10 @@ class Status:
     finish: Finish
 
 
-class Session:
-    """Pictures, their accepted labels, and a model that follows those. Threads may share one.
+class Session(AbstractContextManager["Session"]):
+    """Images, their accepted labels, and a model that follows those. Threads may share one.
 
-    Pictures are numbered from 0. Labels are kept in ``partwise-labels.json``, and a later session
+    Images are numbered from 0. Labels are kept in ``partwise-labels.json``, and a later session
     on the same folder continues from it. Use it in a ``with`` block, or `close` it.
 
     Parameters
@@ -100,7 +105,7 @@ class Session:
         self._gathered = opened.gathered
         self._options, self._learn = options or Options(), learn
         self._lock = threading.RLock()
-        self._tiled_images = lru_cache(_KEPT_SHEETS)(TiledImage)
+        self._tiled_images = lru_cache(_CACHED_IMAGES)(TiledImage)
         self._saved_state = SavedState(opened.folder)
         self._skipped = self._numbers(self._saved_state.skipped)
         self._unreadable: set[int] = set()
@@ -108,21 +113,18 @@ class Session:
 
         original = opened.original
         own = bool(original and file_identity(original.path or Path()) == file_identity(self.path))
-        self._store = Store(self.path, Path(images) if own and images else None)
+        self._store = LabelStore(self.path, Path(images) if own and images else None)
         self._original = None if own else original
         if not own:
-            self.problems += missing_pictures(self._store.labels)
+            self.problems += missing_images_message(self._store.labels)
         if self._original is not None:
             self._start_from(self._original)
 
-        self._trainer = Trainer(
+        self._trainer = BackgroundTrainer(
             self.pictures, self._options, self._saved_state.curve, self._keep_curve, audit
         )
-        self._seen: Labels | None = None
+        self._synced: Labels | None = None
         self._sync()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -173,17 +175,17 @@ class Session:
             self._sync()
 
     def title(self, number: int) -> str:
-        """The picture's path below the folder of the labels, or else its end, and its frame."""
+        """The image's path below the folder of the labels, or else its end, and its frame."""
         (image,) = named_from(self.path.parent, [LabelledImage(self._source(number))])
         steps = image.source.name.split("/")
         return str(replace(image.source, name="/".join(steps[-2:] if ".." in steps else steps)))
 
     def tiled(self, number: int) -> TiledImage:
-        """The decoded picture."""
+        """The decoded image."""
         return self._tiled_images(self._source(number))
 
     def label(self, number: int) -> tuple[list[Instance], str]:
-        """The picture's accepted objects, and the revision to name when replacing them."""
+        """The image's accepted objects, and the revision to name when replacing them."""
         with self._lock:
             self._sync()
             image = self._store.get(self._source(number))
@@ -191,10 +193,10 @@ class Session:
 
     def propose(self, number: int) -> list[Instance]:
         """The objects that the latest model finds; none if there is no model yet."""
-        if (draft := self._draft) is None:
+        if (model := self._model) is None:
             return self._proposals.get(number, [])
         with one_blas_thread():
-            return draft.objects(self.tiled(number).scored(draft.detector))
+            return model.objects(self.tiled(number).scored(model.detector))
 
     def predict(
         self,
@@ -209,14 +211,14 @@ class Session:
         It saves nothing and never waits for training. Without pins it looks for an object that is
         none of ``others``. Points that no label has placed yet are NaN.
         """
-        draft, tiled = self._draft, self.tiled(number)
+        model, tiled = self._model, self.tiled(number)
         hints = Hints.named(self.skeleton, pin, hidden)
         if any(other.xy.shape != (len(self.skeleton), 2) for other in others):
             raise InputError(f"Each of the other objects needs {len(self.skeleton)} points.")
-        if draft is None:
-            return jobs.apart(self._proposals.get(number, []), others)
+        if model is None:
+            return jobs.first_unmatched(self._proposals.get(number, []), others)
         with one_blas_thread():
-            return draft.pose(tiled.scored(draft.detector), hints, others)
+            return model.pose(tiled.scored(model.detector), hints, others)
 
     def accept(
         self,
@@ -225,7 +227,7 @@ class Session:
         revision: str = "",
         names: Sequence[str] | None = None,
     ) -> str:
-        """Save ``objects`` as the picture's label, and return its new revision.
+        """Save ``objects`` as the image's label, and return its new revision.
 
         Raises `ConflictError`, and saves nothing, unless the label that it replaces is still at
         ``revision`` and the points are still called ``names``.
@@ -244,19 +246,19 @@ class Session:
             if not (unchanged and self.path.exists()):
                 self._store.put(new)
                 self._sync()
-            if unchanged and number in dict(self._doubted(self._trainer.suspects or [])):
+            if unchanged and number in dict(self._open_suspects(self._trainer.suspects or [])):
                 self._saved_state.confirmed.add(revision)
                 self._saved_state.save()
             return revision_of(new)
 
     def skip(self, number: int) -> None:
-        """Never suggest this picture again. A label that it has is kept."""
+        """Never suggest this image again. A label that it has is kept."""
         with self._lock:
             if number not in self._skipped and number not in self._labelled:
                 self._note_skipped(number)
 
     def remove(self, number: int, revision: str) -> None:
-        """Delete the picture's label, if it is still at ``revision``, and skip the picture."""
+        """Delete the image's label, if it is still at ``revision``, and skip the image."""
         with self._lock:
             self._sync()
             if self._replaced(source := self._source(number), revision) is not None:
@@ -265,7 +267,7 @@ class Session:
                 self._sync()
 
     def next(self, after: int | None = None) -> int | None:
-        """The readable picture most worth labelling, other than ``after``; None if none is left.
+        """The readable image most worth labelling, other than ``after``; None if none is left.
 
         That is the latest model's suggestion. Before there is one, it spreads over the input.
         """
@@ -282,13 +284,13 @@ class Session:
     def upcoming(self, after: int | None = None) -> int | None:
         """What `next` would try first."""
         done = (self._labelled, self._skipped, self._unreadable, {after})
-        order = chain(self._trainer.queue, _spread(len(self.pictures)))
+        order = chain(self._trainer.queue, _bisection_order(len(self.pictures)))
         return next((n for n in order if not any(n in some for some in done)), None)
 
     def finish(self, format: str = "coco", *, smooth: bool = False) -> None:
-        """Start training the final model and predicting every picture, into ``results``.
+        """Start training the final model and predicting every image, into ``results``.
 
-        A labelled picture gets its label, exactly as it was accepted.
+        A labelled image gets its label, exactly as it was accepted.
         """
         with self._lock:
             self._sync()
@@ -311,28 +313,28 @@ class Session:
         return self._trainer.wait(timeout)
 
     def status(self) -> Status:
-        trainer, draft = self._trainer, self._draft
+        trainer, model = self._trainer, self._model
         with self._lock:
             self._sync()
             return Status(
                 sorted(self._labelled),
                 sorted(self._skipped - self._labelled),
-                draft.detector.summary.images if draft else 0,
+                model.detector.summary.images if model else 0,
                 trainer.activity,
                 trainer.problem,
                 sorted(trainer.curve.items()),
-                None if trainer.suspects is None else list(self._doubted(trainer.suspects)),
+                None if trainer.suspects is None else list(self._open_suspects(trainer.suspects)),
                 trainer.finish,
             )
 
     @property
-    def _draft(self) -> jobs.Draft | None:
+    def _model(self) -> jobs.InterimModel | None:
         """The latest model, unless it is of other points."""
-        draft = self._trainer.draft
-        return draft if draft and len(draft.skeleton) == len(self.skeleton) else None
+        model = self._trainer.model
+        return model if model and len(model.skeleton) == len(self.skeleton) else None
 
     def _start_from(self, original: Labels) -> None:
-        """Adopt a person's labels. A model's only stand in for predictions until there is one."""
+        """Start from a label file. If it holds predictions, propose them until there is a model."""
         numbered = {self.pictures.number(image.source): image for image in original.labelled()}
         if original.predicted:
             self._proposals = {number: image.objects for number, image in numbered.items()}
@@ -343,15 +345,15 @@ class Session:
     def _sync(self) -> None:
         """Bring everything in line with the label file, whoever changed it."""
         self._store.refresh()
-        if self._seen is not self.labels:
-            self._seen, usable = self.labels, present(self.labels).labelled()
+        if self._synced is not self.labels:
+            self._synced, usable = self.labels, present(self.labels).labelled()
             # In this order, a video is read once rather than once for each frame.
             usable.images.sort(key=lambda one: (str(one.source.path), one.source.frame or 0))
             self._labelled = self._numbers(image.source for image in usable)
             if self._learn:
                 self._trainer.learn(usable, self._labelled | self._skipped)
 
-    def _doubted(self, suspects: list[tuple[Suspect, str]]) -> Iterator[tuple[int, Suspect]]:
+    def _open_suspects(self, suspects: list[tuple[Suspect, str]]) -> Iterator[tuple[int, Suspect]]:
         for suspect, revision in suspects:
             number = self.pictures.number(suspect.image)
             unchanged = revision == revision_of(self._store.get(suspect.image))
@@ -389,7 +391,7 @@ class Session:
 
 
 def _as_label(accepted: Instance | Pose, points: int) -> Instance:
-    """Where a model guessed that a hidden point lies is not something the user could check."""
+    """The object as a label. A model's guess for a hidden point is dropped: nobody checked it."""
     one = accepted.as_instance() if isinstance(accepted, Pose) else accepted
     xy, visible = np.array(one.xy, float), np.array(one.visible, bool)
     if xy.shape != (points, 2) or visible.shape != (points,) or np.isinf(xy).any():
@@ -398,7 +400,7 @@ def _as_label(accepted: Instance | Pose, points: int) -> Instance:
     return Instance(xy, visible & ~np.isnan(xy[:, 0]), one.box, one.identity)
 
 
-def _spread(count: int) -> Iterator[int]:
+def _bisection_order(count: int) -> Iterator[int]:
     """Every number below ``count``, each in the middle of a largest gap left by those before."""
     yield 0
     for power in reversed(range(count.bit_length())):

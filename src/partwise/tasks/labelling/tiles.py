@@ -1,4 +1,4 @@
-"""One decoded picture: tiles for looking at it, and its scores for asking a model about it."""
+"""One decoded image, with tiles for the browser and cached appearance scores."""
 
 import cv2
 import numpy as np
@@ -15,9 +15,9 @@ _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 93)
 
 
 class TiledImage:
-    """A picture as it is displayed, at levels that each halve the one before.
+    """An image as it is displayed, at levels that each halve the one before.
 
-    Pixel i of level k covers pixels ``i * 2**k`` to ``(i + 1) * 2**k - 1`` of the picture, and the
+    Pixel i of level k covers pixels ``i * 2**k`` to ``(i + 1) * 2**k - 1`` of the image, and the
     last level fits in one tile.
     """
 
@@ -27,7 +27,7 @@ class TiledImage:
         self.size = width, height
         while max(self._levels[-1].shape[:2]) > TILE:
             self._levels.append(_halved(self._levels[-1]))
-        self._pictures: dict[bool, ImagePyramid] = {}
+        self._pyramids: dict[bool, ImagePyramid] = {}
         self._scored: ScoredImage | None = None
 
     @property
@@ -47,14 +47,14 @@ class TiledImage:
         return cv2.imencode(f".{kind}", pixels, settings)[1].tobytes(), f"image/{kind}"
 
     def scored(self, detector: Detector) -> ScoredImage:
-        """The picture's scores under ``detector``, kept until another one is asked."""
-        scored = self._scored
-        if scored is None or scored.detector is not detector:
-            if detector.colour not in self._pictures:
+        """The image's scores under ``detector``, cached until the detector changes."""
+        cached = self._scored
+        if cached is None or cached.detector is not detector:
+            if detector.colour not in self._pyramids:
                 pixels = read_image(self._levels[0], colour=detector.colour)
-                self._pictures[detector.colour] = ImagePyramid(pixels)
-            scored = self._scored = ScoredImage(detector, self._pictures[detector.colour])
-        return scored
+                self._pyramids[detector.colour] = ImagePyramid(pixels)
+            cached = self._scored = ScoredImage(detector, self._pyramids[detector.colour])
+        return cached
 
 
 def _halved(pixels: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Keeping a model, its choice of pictures and its audit up to date, behind the user's back."""
+"""Background training while the user labels: the model, active learning and the audit."""
 
 import logging
 import math
@@ -8,13 +8,13 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 from partwise.data.labels import ImageSource, Labels
 from partwise.detector.search import ScoredImage
 from partwise.media.images import read_image
 from partwise.support.errors import InputError
 from partwise.support.progress import Progress
+from partwise.support.threads import Result
 from partwise.tasks.labelling import jobs
 from partwise.tasks.labelling.active_learning import POOL
 from partwise.tasks.labelling.audit import Suspect
@@ -26,11 +26,9 @@ from partwise.training.options import Options
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
-
 #: The first model is wanted at once; later ones have the time that a label takes.
-FIRST_EFFORT, DRAFT_EFFORT = 0.1, 0.3
-#: Between labels there is time to look at about this many pixels, in this many pictures.
+FIRST_EFFORT, INTERIM_EFFORT = 0.1, 0.3
+#: Between labels there is time to look at about this many pixels, in this many images.
 _QUICK_PIXELS = 100e6
 _QUICK_POOL = (12, 300)
 _AUDITED_FROM = 5
@@ -56,15 +54,15 @@ class Finish:
     problem: str | None = None
 
 
-class Trainer:
+class BackgroundTrainer:
     """Learns from the latest labels it was told of. Reading its attributes never waits.
 
     Attributes
     ----------
     queue
-        The pictures that `suggest` picked last, the most useful first.
+        The images that `suggest` picked last, the most useful first.
     suspects
-        The latest audit's, each with the revision of the label that it doubts; None before one.
+        The latest audit's, each with the revision of its label; None before one.
     problem
         Why the latest labels could not be learned, if they could not.
     """
@@ -77,7 +75,7 @@ class Trainer:
         on_curve: Callable[[dict[int, float]], None],
         audit: bool,
     ) -> None:
-        self.draft: jobs.Draft | None = None
+        self.model: jobs.InterimModel | None = None
         self.queue: list[int] = []
         self.suspects: list[tuple[Suspect, str]] | None = None
         self.curve = curve
@@ -86,7 +84,7 @@ class Trainer:
         self.finish = Finish()
         self._catalogue, self._on_curve, self._audit = catalogue, on_curve, audit
         self._options = replace(
-            options, features="classic", effort=min(options.effort, DRAFT_EFFORT)
+            options, features="classic", effort=min(options.effort, INTERIM_EFFORT)
         )
         self._labels: Labels | None = None
         self._learned: Labels | None = None
@@ -184,59 +182,63 @@ class Trainer:
         self._learned = labels
 
     def _learn(self, labels: Labels) -> None:
-        """First what the next picture needs, then what can give way to a newer label."""
+        """Train and rank; then audit and fill in the learning curve, unless new labels arrive."""
 
         def current() -> bool:
             return self._labels is labels
 
         if not labels.images:
-            self.draft, self.queue, self.suspects, self.problem = None, [], None, None
+            self.model, self.queue, self.suspects, self.problem = None, [], None, None
             if self._learned is None:
-                detector, picture = self._run("Warming up", jobs.rehearse)
-                ScoredImage(detector, read_image(picture, colour=detector.colour)).best()
+                detector, source = self._run("Warming up", jobs.warm_up)
+                ScoredImage(detector, read_image(source, colour=detector.colour)).best()
             return
         count, options = len(labels), self._options
-        if self.draft is None and count == 1:
+        if self.model is None and count == 1:
             options = replace(options, effort=min(options.effort, FIRST_EFFORT))
-        draft = self.draft = self._run("Learning", partial(jobs.draft, labels, options))
+        model = self.model = self._run("Learning", partial(jobs.train_interim, labels, options))
         self.problem = None
         self.curve = {n: error for n, error in self.curve.items() if n < count}
-        self._plot(count, draft)
+        self._record_error(count, model)
 
         width, height = labels.images[-1].size or (1000, 1000)
         quick = min(max(round(_QUICK_PIXELS / (width * height)), _QUICK_POOL[0]), _QUICK_POOL[1])
-        self._rank(draft, labels, self._pool(quick, turn=count), lambda: True)
+        self._rank(model, labels, self._pool(quick, turn=count), lambda: True)
 
         if self._audit and count >= _AUDITED_FROM:
             overdue = count >= _OVERDUE * self._audited
-            job = partial(jobs.check, labels, self._options)
+            job = partial(jobs.audit_labels, labels, self._options)
             found = self._run("Checking the labels", job, lambda: overdue or current())
             self.suspects = [(one, revision_of(labels.images[one.index])) for one in found]
             self._audited = count
         # Labels that came from a file have no history, so the curve is filled in backwards.
         while (count := count // 2) >= _CURVE_FROM and min(self.curve, default=0) > count + 1:
-            fewer = partial(jobs.draft, labels.labelled(count), self._options)
-            self._plot(count, self._run("Measuring the error", fewer, current))
+            fewer = partial(jobs.train_interim, labels.labelled(count), self._options)
+            self._record_error(count, self._run("Measuring the error", fewer, current))
         if len(self._catalogue) > quick:
-            self._rank(draft, labels, self._pool(POOL, turn=0), current)
+            self._rank(model, labels, self._pool(POOL, turn=0), current)
 
-    def _plot(self, count: int, draft: jobs.Draft) -> None:
-        if (error := draft.detector.summary.heldout_error) is not None:
+    def _record_error(self, count: int, model: jobs.InterimModel) -> None:
+        if (error := model.detector.summary.heldout_error) is not None:
             self.curve = self.curve | {count: error}
             self._on_curve(self.curve)
 
     def _pool(self, most: int, turn: int) -> list[ImageSource]:
-        """Up to ``most`` evenly spaced pictures, other ones at each ``turn``."""
+        """Up to ``most`` evenly spaced images, other ones at each ``turn``."""
         step = math.ceil(len(self._catalogue) / most)
         numbers = range(int(turn * 0.618 % 1 * step), len(self._catalogue), step)
         return [self._catalogue[number] for number in numbers if number not in self._unwanted]
 
     def _rank(
-        self, draft: jobs.Draft, labels: Labels, pool: list[ImageSource], wanted: Callable[[], bool]
+        self,
+        model: jobs.InterimModel,
+        labels: Labels,
+        pool: list[ImageSource],
+        wanted: Callable[[], bool],
     ) -> None:
-        # Pictures that cannot be read are reported when their turn comes.
+        # Images that cannot be read are reported when their turn comes.
         with suppress(InputError):
-            job = partial(jobs.rank, draft.detector, pool, labels)
+            job = partial(jobs.rank_images, model.detector, pool, labels)
             chosen = self._run("Choosing what to label next", job, wanted) if pool else []
             self.queue = [n for n in map(self._catalogue.number, chosen) if n is not None]
 
@@ -259,7 +261,7 @@ class Trainer:
 
 
 def _explained(error: Exception) -> str:
-    """A fault in learning must not end the labelling."""
+    """The message to show for a failed job, which must not end the labelling."""
     if isinstance(error, InputError):
         return str(error)
     log.error("Learning failed: %s", error)

@@ -1,6 +1,6 @@
-"""Predicting over any number of pictures: streamed, resumable, and safe for the user's files.
+"""Predicting over any number of images: streamed, resumable, and safe for the user's files.
 
-Every picture's observation goes into a journal, and the outputs are written from the journal, so
+Every image's result goes into a journal, and the outputs are written from the journal, so
 a resumed run and a whole one give the same files.
 """
 
@@ -19,28 +19,29 @@ from partwise.data.provenance import sources_of
 from partwise.detector.detector import Detector
 from partwise.formats import write_predictions
 from partwise.formats.common.image_files import named_from
-from partwise.formats.common.jobs import first_of, text_file
-from partwise.formats.common.output_files import picture_folder
+from partwise.formats.common.output_files import image_folder
 from partwise.media.images import write_image
 from partwise.media.lazy_images import LazyImage
+from partwise.plots.overlays import draw_poses
 from partwise.storage.model_file import fingerprint
 from partwise.support.cluster import cluster
+from partwise.support.errors import first_of
+from partwise.support.files import file_stamp, text_file
 from partwise.support.outputs import OVERLAY, OutputFile, Source
 from partwise.support.progress import Progress, silent
 from partwise.support.threads import Mapper, threads
 from partwise.tasks.prediction import overlays
 from partwise.tasks.prediction.accepted import as_accepted, labels_by_place
 from partwise.tasks.prediction.destinations import TIMES_HEADER, Destinations
-from partwise.tasks.prediction.distributed import observe_on_cluster
-from partwise.tasks.prediction.image_cache import file_stamp
+from partwise.tasks.prediction.distributed import predict_on_cluster
 from partwise.tasks.prediction.inputs import Clip, GatheredInputs
 from partwise.tasks.prediction.journal import Journal, open_journal
-from partwise.tasks.prediction.per_image import ImageResult, Query, observe_clips
-from partwise.tasks.tracking.video import followed
+from partwise.tasks.prediction.per_image import ImageResult, Query, predict_clips
+from partwise.tasks.tracking.video import tracked
 
 log = logging.getLogger(__name__)
 
-Observer = Callable[[Detector, Query, list[tuple[Clip, int]]], Iterator[tuple[int, ImageResult]]]
+Predictor = Callable[[Detector, Query, list[tuple[Clip, int]]], Iterator[tuple[int, ImageResult]]]
 
 
 @dataclass
@@ -52,13 +53,13 @@ class Outcome:
     files
         The predictions and timestamps that were written, and any folders of saved frames.
     overlays
-        The videos and pictures that were drawn.
+        The videos and images that were drawn.
     pictures, objects
         How many were read and found.
     resumed
-        How many of the pictures an interrupted run had already done.
+        How many of the images an interrupted run had already done.
     skipped
-        A message for each input, picture or frame that could not be read.
+        A message for each input, image or frame that could not be read.
     """
 
     files: list[Path] = field(default_factory=list)
@@ -80,9 +81,9 @@ def predict(
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Outcome:
-    """Write predictions for every picture that can be read. If none can, raise ``InputError``.
+    """Write predictions for every image that can be read. If none can, raise ``InputError``.
 
-    The pictures in ``accepted`` get those labels in place of the model's points.
+    The images in ``accepted`` get those labels in place of the model's points.
     """
     model = {"model": model_name, "model_checksum": fingerprint(detector)}
     provenance = {key: value for key, value in model.items() if value}
@@ -102,10 +103,10 @@ def predict(
         labels = labels_by_place(gathered.clips, accepted)
         run = _Run(detector, gathered.clips, query, journal, plan, provenance, labels)
         run.outcome.skipped += gathered.problems
-        observer: Observer = partial(observe_clips, mapper=mapper)
+        predictor: Predictor = partial(predict_clips, mapper=mapper)
         if scheduler is not None:
-            observer = partial(observe_on_cluster, mapper=stack.enter_context(cluster(scheduler)))
-        run.observe(observer, progress)
+            predictor = partial(predict_on_cluster, mapper=stack.enter_context(cluster(scheduler)))
+        run.predict(predictor, progress)
         run.draw(mapper, progress)
     if not run.outcome.pictures:
         raise first_of(run.outcome.skipped)
@@ -123,7 +124,7 @@ class _Run:
     accepted: Mapping[tuple[int, int], LabelledImage]
     outcome: Outcome = field(default_factory=Outcome)
 
-    def observe(self, observer: Observer, progress: Progress) -> None:
+    def predict(self, predictor: Predictor, progress: Progress) -> None:
         """Fill the journal, and write each file of results as soon as its clips are there."""
         journal = self.journal
         done = self.outcome.resumed = sum(journal.counts.values())
@@ -133,11 +134,11 @@ class _Run:
         left = [number for number in range(len(self.clips)) if number not in journal.finished]
         starts = [(self.clips[number], journal.counts.get(number, 0)) for number in left]
         unwritten, current = dict(self.plan.results), 0
-        for place, seen in observer(self.detector, self.query, starts):
+        for place, result in predictor(self.detector, self.query, starts):
             if place > current:
                 self._finish(left[current:place], unwritten)
                 current = place
-            journal.add(left[place], seen)
+            journal.add(left[place], result)
             done += 1
             progress("Predicting", done, max(total, done) if total else None)
         self._finish(left[current:], unwritten)
@@ -149,26 +150,24 @@ class _Run:
 
         def counted(number: int) -> Iterator[ImageResult]:
             nonlocal drawn
-            for seen in self._results(number):
+            for result in self._results(number):
                 drawn += 1
                 progress("Drawing", drawn, max(self.outcome.pictures, drawn))
-                yield seen
+                yield result
 
         def save(job: tuple[OutputFile, LazyImage, ImageResult]) -> Path | None:
-            target, lazy, seen = job
-            if seen.problem is not None:
+            target, image, result = job
+            if result.problem is not None:
                 return None
             with guard.writing(target) as temporary:
-                write_image(
-                    temporary, overlays.draw_poses(lazy.read(), seen.poses, seen.identities)
-                )
+                write_image(temporary, draw_poses(image.read(), result.poses, result.identities))
             return target.path
 
         guard = self.plan.guard
-        for path, numbers in self.plan.films.items():
+        for path, numbers in self.plan.videos.items():
             with guard.writing(OutputFile(path, OVERLAY, self._sources(numbers))) as temporary:
                 shown = [(self.clips[number], counted(number)) for number in numbers]
-                overlays.write_film(temporary, shown, mapper)
+                overlays.write_overlay_video(temporary, shown, mapper)
                 self.outcome.overlays += [path] if temporary.exists() else []
         for number, targets in self.plan.pictures.items():
             lazy_images = self.clips[number].lazy_images(colour=True)
@@ -211,7 +210,7 @@ class _Run:
                 for index, time in journal.times(number):
                     file.write(f"{self.clips[number].source(index).frame},{time:.6f}\n")
             self.outcome.files.append(plan.times[number].path)
-        if (folder := picture_folder(path, plan.format)) in plan.frames and folder != path:
+        if (folder := image_folder(path, plan.format)) in plan.frames and folder != path:
             self.outcome.files.append(folder)
 
     def _sources(self, numbers: Iterable[int]) -> frozenset[Source]:
@@ -223,26 +222,26 @@ class _Run:
         )
 
     def _results(self, number: int) -> Iterator[ImageResult]:
-        stream = followed(self.journal.observations(number), self.detector, self.query)
-        for index, seen in enumerate(stream):
+        stream = tracked(self.journal.results(number), self.detector, self.query)
+        for index, result in enumerate(stream):
             label = self.accepted.get((number, index))
-            yield seen if label is None else as_accepted(seen, label, self.detector.skeleton)
+            yield result if label is None else as_accepted(result, label, self.detector.skeleton)
 
     def _rows(self, number: int) -> Iterator[LabelledImage]:
-        """Of the failures, only a damaged frame has a row, so that row i is frame i."""
-        for index, seen in enumerate(self._results(number)):
-            if seen.problem is None or seen.time is not None:
-                image = LabelledImage(self.clips[number].source(index), [], seen.size)
+        """The rows to write. A damaged frame gets an empty one, so that row i is frame i."""
+        for index, result in enumerate(self._results(number)):
+            if result.problem is None or result.time is not None:
+                image = LabelledImage(self.clips[number].source(index), [], result.size)
                 if (label := self.accepted.get((number, index))) is None:
-                    named = zip_longest(seen.poses, seen.identities or ())
+                    named = zip_longest(result.poses, result.identities or ())
                     image.instances = [pose.as_instance(name) for pose, name in named]
                 else:
                     image.group, image.scale = label.group, label.scale
                     image.instances = [
                         Instance(one.xy, one.visible, one.box, name or one.identity)
-                        for one, name in zip_longest(label.objects, seen.identities or ())
+                        for one, name in zip_longest(label.objects, result.identities or ())
                     ]
-                self.outcome.pictures += seen.problem is None
+                self.outcome.pictures += result.problem is None
                 self.outcome.objects += len(image.instances)
                 yield image
 

@@ -1,4 +1,4 @@
-"""Which files a prediction writes, decided and checked before any picture is looked at."""
+"""Which files a prediction writes, decided and checked before any image is looked at."""
 
 import hashlib
 import os
@@ -11,11 +11,11 @@ from pathlib import Path
 from partwise.data.labels import ImageSource
 from partwise.data.provenance import sources_of
 from partwise.formats.common.image_files import is_saved, safe_name, unique_stems
-from partwise.formats.common.image_search import fold
-from partwise.formats.common.output_files import check_labels_output, picture_folder
+from partwise.formats.common.image_search import folded
+from partwise.formats.common.output_files import check_labels_output, image_folder
 from partwise.formats.common.registry import FORMATS, Holds
-from partwise.media.folders import is_image, is_tiff, is_video
-from partwise.media.images import frame_times, read_image
+from partwise.media.folders import is_image, is_video
+from partwise.media.images import read_image
 from partwise.media.video import VideoWriter
 from partwise.support.errors import InputError
 from partwise.support.outputs import OVERLAY, Guard, OutputFile, Source, read_record
@@ -36,8 +36,8 @@ class Destinations:
         Each file of predictions with the clips it holds.
     times
         The timestamps of a video, or of a stack that has its results to itself.
-    films, pictures
-        Overlays: a video with the clips it shows, or a file for each picture of a clip.
+    videos, pictures
+        Overlays: a video with the clips it shows, or a file for each image of a clip.
     frames
         Each folder that frames will be saved in, with about how many.
     """
@@ -47,7 +47,7 @@ class Destinations:
     guard: Guard
     results: dict[Path, list[int]] = field(default_factory=dict)
     times: dict[int, OutputFile] = field(default_factory=dict)
-    films: dict[Path, list[int]] = field(default_factory=dict)
+    videos: dict[Path, list[int]] = field(default_factory=dict)
     pictures: dict[int, list[OutputFile]] = field(default_factory=dict)
     frames: dict[Path, int] = field(default_factory=dict)
 
@@ -74,7 +74,7 @@ def plan_destinations(
     for number, clip in enumerate(clips):
         path = result(names[number]) if clip.video and not alone else out
         plan.results.setdefault(path, []).append(number)
-        if clip.video or (len(clips) - len(names) == 1 and _is_timed_stack(clip)):
+        if clip.video or (len(clips) - len(names) == 1 and clip.stack_times()):
             kind, sources = "a file of timestamps", sources_of(clip.sources)
             plan.times[number] = OutputFile(_times_file(path), kind, sources, _holds_times)
     if overlay is not None:
@@ -84,7 +84,7 @@ def plan_destinations(
         return sources_of(source for number in numbers for source in clips[number].sources)
 
     targets = [
-        *(OutputFile(path, OVERLAY, sources_in(numbers)) for path, numbers in plan.films.items()),
+        *(OutputFile(path, OVERLAY, sources_in(numbers)) for path, numbers in plan.videos.items()),
         *(target for some in plan.pictures.values() for target in some),
         *plan.times.values(),
     ]
@@ -109,18 +109,20 @@ def _video_names(gathered: GatheredInputs, result: Callable[[str], Path]) -> dic
     """
     videos = {n: clip.sources[0] for n, clip in enumerate(gathered.clips) if clip.video}
     choices = {n: _possible_names(video, gathered.roots) for n, video in videos.items()}
-    standing = {
+    existing = {
         number: name
         for number, video in videos.items()
         for name in reversed(choices[number])
-        if _stands_for(result(name), video)
+        if _is_result_of(result(name), video)
     }
-    wanted = Counter(fold(one) for n in videos for one in {choices[n][0], standing.get(n)} if one)
-    possible = Counter(fold(name) for some in choices.values() for name in set(some))
+    wanted = Counter(folded(one) for n in videos for one in {choices[n][0], existing.get(n)} if one)
+    possible = Counter(folded(name) for some in choices.values() for name in set(some))
     return {
-        number: standing.get(number)
+        number: existing.get(number)
         or (
-            plain if wanted[fold(plain)] == 1 else next(o for o in others if possible[fold(o)] == 1)
+            plain
+            if wanted[folded(plain)] == 1
+            else next(o for o in others if possible[folded(o)] == 1)
         )
         for number, (plain, *others) in choices.items()
     }
@@ -139,7 +141,7 @@ def _possible_names(video: ImageSource, roots: dict[Path, Path]) -> list[str]:
     return [*names, f"{safe_name(plain)}_{digest}"]
 
 
-def _stands_for(result: Path, video: ImageSource) -> bool:
+def _is_result_of(result: Path, video: ImageSource) -> bool:
     if (record := read_record(_times_file(result))) is None or not result.exists():
         return False
     (source,) = sources_of([video], content=False)
@@ -152,8 +154,8 @@ def _plan_overlays(
     stills = [number for number, clip in enumerate(clips) if not clip.video]
     if is_video(overlay):
         VideoWriter(overlay, (2, 2), 1)  # It refuses the kinds that it cannot write.
-        plan.films = {overlay if alone else _beside(overlay, names[n]): [n] for n in names}
-        plan.films |= {overlay: stills} if stills else {}
+        plan.videos = {overlay if alone else _beside(overlay, names[n]): [n] for n in names}
+        plan.videos |= {overlay: stills} if stills else {}
         return
     if is_image(overlay) and names:
         raise InputError(f"Cannot draw a video into {overlay}. End it in .mp4, or name a folder.")
@@ -162,7 +164,7 @@ def _plan_overlays(
         paths = (overlay if len(stems) == 1 else _beside(overlay, stem) for stem in stems)
     else:
         paths = (overlay / f"{stem}_overlay.jpg" for stem in stems)
-    plan.films = {overlay / f"{name}_overlay.mp4": [n] for n, name in names.items()}
+    plan.videos = {overlay / f"{name}_overlay.mp4": [n] for n, name in names.items()}
     for number in stills:
         sources = clips[number].sources
         plan.pictures[number] = [OutputFile(next(paths), OVERLAY, sources_of([s])) for s in sources]
@@ -170,7 +172,7 @@ def _plan_overlays(
 
 def _plan_frames(plan: Destinations, path: Path, clips: Sequence[Clip]) -> None:
     """Count the frames that a format of image files must save, and refuse too many."""
-    folder = picture_folder(path, plan.format)
+    folder = image_folder(path, plan.format)
     for clip in clips:
         if (first := clip.source(0)).frame is None:
             continue
@@ -188,14 +190,6 @@ def _plan_frames(plan: Destinations, path: Path, clips: Sequence[Clip]) -> None:
                 pixels = read_image(first)
             if pixels is not None:
                 is_saved(pixels, saved)
-
-
-def _is_timed_stack(clip: Clip) -> bool:
-    first = clip.sources[0]
-    with suppress(InputError):
-        if first.frame is not None and first.path and is_tiff(first.path):
-            return frame_times(first.path) is not None
-    return False
 
 
 def _beside(path: Path, name: str) -> Path:

@@ -1,4 +1,4 @@
-"""Clips cut into jobs for a cluster, whose workers read the pictures from a shared file system."""
+"""Clips cut into jobs for a cluster, whose workers read the images from a shared file system."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +7,9 @@ from functools import partial
 from partwise.detector.detector import Detector
 from partwise.support.cluster import ClusterMapper
 from partwise.tasks.prediction.inputs import Clip
-from partwise.tasks.prediction.per_image import ImageResult, Query, observe
+from partwise.tasks.prediction.per_image import ImageResult, Query, predict_image
 
-#: Pictures in one job, which bound the memory of its results and the work lost with a worker.
+#: Images in one job, which bound the memory of its results and the work lost with a worker.
 _MOST_STILLS = 64
 _FEWEST_FRAMES, _MOST_FRAMES = 16, 5000
 _JOBS_PER_SLOT = 6
@@ -17,7 +17,7 @@ _JOBS_PER_SLOT = 6
 
 @dataclass(frozen=True)
 class _Span:
-    """Pictures ``start`` to ``stop - 1`` of the clip at ``place``."""
+    """Images ``start`` to ``stop - 1`` of the clip at ``place``."""
 
     place: int
     clip: Clip
@@ -25,16 +25,16 @@ class _Span:
     stop: int | None = None
 
 
-def observe_on_cluster(
+def predict_on_cluster(
     detector: Detector, query: Query, clips: Sequence[tuple[Clip, int]], mapper: ClusterMapper
 ) -> Iterator[tuple[int, ImageResult]]:
-    """The same stream as `observe_clips` gives."""
+    """The same stream as `predict_clips` gives."""
     failed = None
-    for place, some in mapper(partial(_observe, detector, query), _spans(clips, mapper.slots)):
-        for seen in some if place != failed else ():
-            yield place, seen
+    for place, some in mapper(partial(_predict_span, detector, query), _spans(clips, mapper.slots)):
+        for result in some if place != failed else ():
+            yield place, result
             # A local run ends a video at its first failure; here each later span meets it too.
-            if clips[place][0].video and seen.problem and seen.time is None:
+            if clips[place][0].video and result.problem and result.time is None:
                 failed = place
 
 
@@ -54,6 +54,6 @@ def _spans(clips: Sequence[tuple[Clip, int]], slots: int) -> Iterator[_Span]:
             yield _Span(place, Clip(sources, video=True), start, stop)
 
 
-def _observe(detector: Detector, query: Query, span: _Span) -> tuple[int, list[ImageResult]]:
+def _predict_span(detector: Detector, query: Query, span: _Span) -> tuple[int, list[ImageResult]]:
     lazy_images = span.clip.lazy_images(detector.colour, span.start, span.stop)
-    return span.place, [observe(detector, query, lazy) for lazy in lazy_images]
+    return span.place, [predict_image(detector, query, image) for image in lazy_images]

@@ -1,4 +1,4 @@
-"""Keeping the latest image's appearance scores, so that asking again costs only inference."""
+"""A cache of the latest image's appearance scores, so that a second call costs only inference."""
 
 import logging
 import os
@@ -12,6 +12,7 @@ from partwise.detector.detector import Detector
 from partwise.detector.search import ScoredImage
 from partwise.media.images import ImageLike, read_image
 from partwise.media.pyramid import redness_at
+from partwise.support.files import file_stamp
 
 #: A file up to this size is compared byte by byte, as it can be rewritten within one clock tick.
 _COMPARED_BYTES = 8_000_000
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(eq=False)
 class ImageCache:
-    """Looks at an image, unless its content is that of the image before. Threads may share one."""
+    """Scores an image, unless it has the same content as the last. Threads may share one."""
 
     detector: Detector
     _latest: tuple[object, ScoredImage] | None = None
@@ -41,29 +42,26 @@ class ImageCache:
             content = _file_content(image)
             if latest is not None and latest[0] == content:
                 return latest[1]
-            scored = ScoredImage(self.detector, read_image(image, colour=colour))
+            scored_image = ScoredImage(self.detector, read_image(image, colour=colour))
         else:
-            # A sighting reads its pixels again later, by when the caller may have changed them.
+            # The pixels are read again later, by when the caller may have changed them.
             pixels = read_image(image, colour=colour).copy()
             content = pixels.shape, pixels.tobytes(), isinstance(image, np.ndarray)
             if latest is not None and latest[0] == content:
                 return latest[1]
-            scored = ScoredImage(self.detector, pixels)
+            scored_image = ScoredImage(self.detector, pixels)
             if colour and isinstance(image, np.ndarray):
-                scored = self._in_either_order(scored, pixels)
-        self._latest = content, scored
-        return scored
+                scored_image = self._in_either_order(scored_image, pixels)
+        self._latest = content, scored_image
+        return scored_image
 
     def _in_either_order(self, rgb: ScoredImage, pixels: np.ndarray) -> ScoredImage:
         """An array may be RGB or OpenCV's BGR, so a doubtful one is tried twice.
 
         It is in doubt if it matches weakly, or if its points are blue where the labels' were red.
         """
-        calibration, usual, found = (
-            self.detector.calibration,
-            self.detector.redness,
-            rgb.detection(),
-        )
+        calibration, usual = self.detector.calibration, self.detector.redness
+        found = rgb.detection()
         score = found.score
         reversed_colours = len(usual) and usual @ redness_at(pixels, found.xy) < 0
         if calibration.presence(score) > _SURELY_PRESENT and not reversed_colours:
@@ -80,15 +78,6 @@ class ImageCache:
                 "OpenCV's BGR. Pass image[..., ::-1], which is RGB and twice as fast."
             )
         return bgr
-
-
-def file_stamp(path: Path) -> tuple[int, int, int] | None:
-    """What changes when a file is rewritten or replaced; None if it is not there."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _file_content(image: ImageSource | str | os.PathLike[str]) -> object:

@@ -1,4 +1,4 @@
-"""A user's inputs as runs of pictures that follow one another: a video, a stack, a folder."""
+"""A user's inputs as clips, which are sequences of images: a video, a stack, a folder."""
 
 import logging
 import os
@@ -12,12 +12,11 @@ from pathlib import Path
 from partwise.data.labels import ImageSource
 from partwise.data.provenance import sources_of
 from partwise.formats import is_label_file, read_labels
-from partwise.formats.common.jobs import first_of, listing
-from partwise.media.folders import is_image, is_video, unread_kind, walk_files
-from partwise.media.images import page_count
+from partwise.media.folders import is_image, is_tiff, is_video, unread_kind, video_file, walk_files
+from partwise.media.images import frame_times, page_count
 from partwise.media.lazy_images import LazyImage, lazy_frames, lazy_stills
 from partwise.media.video import Video
-from partwise.support.errors import InputError
+from partwise.support.errors import InputError, first_of, listing
 from partwise.support.files import file_identity
 from partwise.support.outputs import COPY, OVERLAY, PLOT, RECORDS_FOLDER, read_record
 
@@ -28,7 +27,7 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Clip:
-    """Still pictures in order or, if ``video``, all the frames of its one source."""
+    """Still images in order or, if ``video``, all the frames of its one source."""
 
     sources: tuple[ImageSource, ...]
     video: bool = False
@@ -41,13 +40,20 @@ class Clip:
         return lazy_stills(self.sources[start:stop], colour)
 
     def source(self, number: int) -> ImageSource:
-        """Where picture ``number`` comes from."""
+        """Where image ``number`` comes from."""
         if self.video:
             return ImageSource(self.sources[0].name, self.sources[0].path, number)
         return self.sources[number]
 
+    def stack_times(self) -> list[float] | None:
+        """The seconds to each frame of its TIFF stack, if it is one that states them."""
+        with suppress(InputError):
+            if (stack := self.sources[0].container) and is_tiff(stack):
+                return frame_times(stack)
+        return None
+
     def estimated_length(self) -> int:
-        """A video's metadata may be wrong, and gives 0 if it says nothing."""
+        """The number of images. A video's is from its metadata, so it may be wrong, or 0."""
         if not self.video:
             return len(self.sources)
         with suppress(InputError):
@@ -86,15 +92,15 @@ def gather(
     images: PathLike | None = None,
     category: str | None = None,
 ) -> GatheredInputs:
-    """Images, folders, videos and label files as clips. A picture named twice is taken once."""
+    """Images, folders, videos and label files as clips. An image named twice is taken once."""
     gathered = GatheredInputs()
     sources: dict[object, ImageSource] = {}
-    paths = list(map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
+    paths = as_paths(inputs)
     for path in paths:
         try:
             folder = os.path.isdir(path)  # noqa: PTH112
             for source in _sources(path, gathered, images, category):
-                if sources.setdefault(picture_key(source), source) is source and folder:
+                if sources.setdefault(image_key(source), source) is source and folder:
                     gathered.roots[source.path or path] = path
         except InputError as error:
             gathered.problems.append(str(error))
@@ -109,14 +115,18 @@ def gather(
     return gathered
 
 
+def as_paths(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
+    return list(map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
+
+
 def clips_of(sources: Iterable[ImageSource]) -> list[Clip]:
     """Neighbours from one folder, stack or video go together."""
     runs = (tuple(run) for _, run in groupby(sources, key=_origin))
     return [Clip(run, _is_whole_video(run[0])) for run in runs]
 
 
-def picture_key(source: ImageSource) -> object:
-    """Equal for two sources that name one picture."""
+def image_key(source: ImageSource) -> object:
+    """Equal for two sources that name one image."""
     if source.data is not None or source.path is None:
         return source
     folder = file_identity(source.path.parent) or source.path
@@ -151,7 +161,7 @@ def _sources(
 
 
 def _own_outputs(found: Iterable[Path], sources: Iterable[ImageSource]) -> list[Path]:
-    """Those of ``found`` that are overlays, plots, or copies of pictures among ``sources``."""
+    """Those of ``found`` that are overlays, plots, or copies of images among ``sources``."""
     has_records = cache(lambda folder: (folder / RECORDS_FOLDER).is_dir())
     originals = cache(lambda: sources_of(sources, content=False))
 
@@ -172,7 +182,7 @@ def _pages(file: Path) -> list[ImageSource]:
 
 
 def _is_whole_video(source: ImageSource) -> bool:
-    return source.frame is None and source.data is None and is_video(source.path or "")
+    return source.frame is None and video_file(source) is not None
 
 
 def _origin(source: ImageSource) -> object:

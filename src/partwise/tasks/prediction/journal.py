@@ -1,4 +1,4 @@
-"""A run's observations on disk as they are made, so that it can resume after any interruption.
+"""A checkpoint of a run's results on disk, so that it can resume after any interruption.
 
 SQLite gives what a plain file would not: whole records after a kill or a full disk, and a lock
 against a second run on the same output.
@@ -31,7 +31,7 @@ _COLUMNS = 9
 
 
 class Journal:
-    """Observations by clip, each clip's in order from its first picture."""
+    """Results by clip, each clip's in order from its first picture."""
 
     def __init__(self, database: sqlite3.Connection, skeleton: Skeleton) -> None:
         self._database, self._skeleton = database, skeleton
@@ -40,12 +40,12 @@ class Journal:
         self.counts: dict[int, int] = dict(counts)
         self.finished = {clip for (clip,) in database.execute("SELECT clip FROM finished")}
 
-    def add(self, clip: int, seen: ImageResult) -> None:
+    def add(self, clip: int, result: ImageResult) -> None:
         number = self.counts.get(clip, 0)
-        poses = b"".join(map(_packed, seen.poses))
-        thumbnail = None if seen.thumbnail is None else seen.thumbnail.tobytes()
-        problem = seen.problem and seen.problem.encode(errors="backslashreplace").decode()
-        row = (clip, number, *(seen.size or (None, None)), seen.time, problem, poses, thumbnail)
+        poses = b"".join(map(_packed, result.poses))
+        thumbnail = None if result.thumbnail is None else result.thumbnail.tobytes()
+        problem = result.problem and result.problem.encode(errors="backslashreplace").decode()
+        row = (clip, number, *(result.size or (None, None)), result.time, problem, poses, thumbnail)
         self._database.execute("INSERT INTO pictures VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         self.counts[clip] = number + 1
         if time.monotonic() - self._committed > _COMMIT_SECONDS:
@@ -59,7 +59,7 @@ class Journal:
         self._database.commit()
         self._committed = time.monotonic()
 
-    def observations(self, clip: int) -> Iterator[ImageResult]:
+    def results(self, clip: int) -> Iterator[ImageResult]:
         query = "SELECT * FROM pictures WHERE clip = ? ORDER BY number"
         for *_, width, height, seconds, problem, poses, thumbnail in self._database.execute(
             query, (clip,)

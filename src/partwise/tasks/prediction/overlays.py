@@ -1,14 +1,12 @@
 """Overlay videos, with the timing of their inputs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from partwise.media.folders import is_tiff
-from partwise.media.images import frame_times
 from partwise.media.lazy_images import LazyImage
 from partwise.media.video import Video, VideoWriter
 from partwise.plots.overlays import draw_poses
@@ -22,10 +20,10 @@ _STILLS_PER_SECOND = 10
 _LONGEST_INTERVAL = 5
 
 
-def write_film(
+def write_overlay_video(
     path: Path, clips: Sequence[tuple[Clip, Iterable[ImageResult]]], mapper: Mapper
 ) -> None:
-    """One video of the clips, at the first picture's size and with each clip's own timing.
+    """One video of the clips, at the first image's size and with each clip's own timing.
 
     A video's damaged frame repeats the last.
     """
@@ -34,7 +32,8 @@ def write_film(
         for clip, results in clips:
             rate, time = _own_rate(clip), None
             step = 1 / (rate or _STILLS_PER_SECOND)
-            for canvas, stamp in mapper(_drawn_at, _paired(clip, results)):
+            pairs = zip(clip.lazy_images(colour=True), results, strict=False)
+            for canvas, stamp in mapper(_drawn, pairs):
                 latest = latest if canvas is None and clip.video else canvas
                 if latest is None:
                     continue
@@ -49,31 +48,21 @@ def write_film(
 
 def _own_rate(clip: Clip) -> float | None:
     """Frames per second of a video, or of a stack that states them and is no time-lapse."""
-    first = clip.sources[0]
-    with suppress(InputError):
-        if clip.video:
-            return Video(first.path or "").rate
-        if first.path and is_tiff(first.path) and first.frame is not None and not first.data:
-            interval = float(np.median(np.diff(frame_times(first.path) or (0, 0))))
-            return 1 / interval if 0 < interval <= _LONGEST_INTERVAL else None
-    return None
+    if clip.video:
+        with suppress(InputError):
+            return Video(clip.sources[0].path or "").rate
+    interval = float(np.median(np.diff(clip.stack_times() or (0, 0))))
+    return 1 / interval if 0 < interval <= _LONGEST_INTERVAL else None
 
 
-def _drawn_at(pair: tuple[LazyImage, ImageResult]) -> tuple[np.ndarray | None, float | None]:
-    return _drawn(pair), pair[0].time
-
-
-def _paired(clip: Clip, results: Iterable[ImageResult]) -> Iterator[tuple[LazyImage, ImageResult]]:
-    return zip(clip.lazy_images(colour=True), results, strict=False)
-
-
-def _drawn(pair: tuple[LazyImage, ImageResult]) -> np.ndarray | None:
-    lazy, seen = pair
-    return None if seen.problem else draw_poses(lazy.read(), seen.poses, seen.identities)
+def _drawn(pair: tuple[LazyImage, ImageResult]) -> tuple[np.ndarray | None, float | None]:
+    image, result = pair
+    canvas = None if result.problem else draw_poses(image.read(), result.poses, result.identities)
+    return canvas, image.time
 
 
 def _letterboxed(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Padded to the shape of ``size``, so that scaling to it does not stretch the picture."""
+    """Padded to the shape of ``size``, so that scaling to it does not stretch the image."""
     height, width = rgb.shape[:2]
     if (width, height) == size:
         return rgb

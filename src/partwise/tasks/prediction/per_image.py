@@ -1,15 +1,14 @@
-"""What a locator makes of each picture on its own, whether on a local thread or a cluster."""
+"""Predicting each image independently, on a local thread or a cluster worker."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from partwise.data.pose import Pose
 from partwise.detector.detector import Detector
 from partwise.detector.search import MOST_OBJECTS, ScoredImage
-from partwise.evaluation.splits import thumbnail
+from partwise.evaluation.duplicates import preview
 from partwise.media.lazy_images import LazyImage
 from partwise.support.errors import InputError
 from partwise.support.limits import MAX_OBJECTS
@@ -21,11 +20,13 @@ _ALTERNATIVES = 4
 _SPARE_OBJECTS = 2
 #: Smoothing may keep an object that falls this many units of log-odds below the threshold.
 _LEEWAY = 5
+#: Pixels on a side: enough to find scene cuts.
+_THUMBNAIL = 32
 
 
 @dataclass(frozen=True)
 class Query:
-    """How many objects to find in each picture, with None for all, and whether to smooth them."""
+    """How many objects to find in each image, with None for all, and whether to smooth them."""
 
     instances: int | None = 1
     smooth: bool = False
@@ -39,12 +40,12 @@ class Query:
 
 @dataclass(eq=False, slots=True)
 class ImageResult:
-    """One picture's poses, best first; for smoothing, the candidates and a thumbnail.
+    """One image's poses, best first; for smoothing, the candidates and a thumbnail.
 
     Attributes
     ----------
     problem
-        Why the picture could not be read, in which case it has no size or poses.
+        Why the image could not be read, in which case it has no size or poses.
     time
         Seconds into its video or timed stack. None for a still, or if a whole video fails.
     identities
@@ -59,44 +60,40 @@ class ImageResult:
     identities: list[str] | None = None
 
 
-def observe(detector: Detector, query: Query, lazy: LazyImage) -> ImageResult:
+def predict_image(detector: Detector, query: Query, image: LazyImage) -> ImageResult:
+    """One image's poses, or the reason that it could not be read."""
     try:
-        pixels = lazy.read()
+        pixels = image.read()
     except InputError as error:
-        return ImageResult(time=lazy.time, problem=str(error))
-    scored = ScoredImage(detector, pixels)
-    poses = _candidates(scored, query) if query.smooth else _objects(scored, query)
-    glimpse = thumbnail(scored.pyramid) if query.smooth else None
-    return ImageResult(poses, scored.size, lazy.time, thumbnail=glimpse)
+        return ImageResult(time=image.time, problem=str(error))
+    scored_image, count = ScoredImage(detector, pixels), query.instances
+    if query.smooth:
+        poses, thumbnail = (
+            _candidates(scored_image, query),
+            preview(scored_image.pyramid, _THUMBNAIL, 4),
+        )
+        return ImageResult(poses, scored_image.size, image.time, thumbnail=thumbnail)
+    poses = [scored_image.best()] if count == 1 else scored_image.objects(count)
+    return ImageResult(poses, scored_image.size, image.time)
 
 
-def observe_clips(
+def predict_clips(
     detector: Detector, query: Query, clips: Sequence[tuple[Clip, int]], mapper: Mapper
 ) -> Iterator[tuple[int, ImageResult]]:
-    """Each clip from the given picture on, numbered by its place in ``clips``, on local threads."""
+    """Each clip from the given image on, numbered by its place in ``clips``, on local threads."""
     lazy_images = (
-        (number, lazy)
+        (number, image)
         for number, (clip, start) in enumerate(clips)
-        for lazy in clip.lazy_images(detector.colour, start)
+        for image in clip.lazy_images(detector.colour, start)
     )
-    return mapper(partial(_numbered, detector, query), lazy_images)
+    return mapper(lambda job: (job[0], predict_image(detector, query, job[1])), lazy_images)
 
 
-def _numbered(
-    detector: Detector, query: Query, job: tuple[int, LazyImage]
-) -> tuple[int, ImageResult]:
-    return job[0], observe(detector, query, job[1])
-
-
-def _objects(scored: ScoredImage, query: Query) -> list[Pose]:
-    return [scored.best()] if query.instances == 1 else scored.objects(query.instances)
-
-
-def _candidates(scored: ScoredImage, query: Query) -> list[Pose]:
-    calibration = scored.detector.calibration
+def _candidates(scored_image: ScoredImage, query: Query) -> list[Pose]:
+    calibration = scored_image.detector.calibration
     if query.instances is None and calibration.threshold is not None:
         lowest = calibration.threshold - _LEEWAY * calibration.softness
-        return [scored.pose(detection) for detection in scored.detections(MOST_OBJECTS, lowest)]
+        return list(map(scored_image.pose, scored_image.detections(MOST_OBJECTS, lowest)))
     if query.instances in (None, 1):
-        return [scored.pose(detection) for detection in scored.alternatives(_ALTERNATIVES)]
-    return scored.objects((query.instances or 1) + _SPARE_OBJECTS)
+        return list(map(scored_image.pose, scored_image.alternatives(_ALTERNATIVES)))
+    return scored_image.objects((query.instances or 1) + _SPARE_OBJECTS)

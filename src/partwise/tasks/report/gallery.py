@@ -1,4 +1,4 @@
-"""One object as SVG: its crop of the picture under its labels, prediction and uncertainty."""
+"""One object as SVG: its crop of the image under its labels, prediction and uncertainty."""
 
 from html import escape
 
@@ -23,7 +23,7 @@ def card(match: Match, names: tuple[str, ...]) -> str:
     encoded = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
     left, top = view.from_image(np.array([-0.5, -0.5]))
     width, height = view.zoom * np.array(match.size)
-    # The view repeats the picture's border, which an inner drawing of the picture's size cuts off.
+    # The view repeats the image's border, which an inner drawing of the image's size cuts off.
     frame = f"{left:.1f} {top:.1f} {width:.1f} {height:.1f}"
     marks = "".join(_point(match, view, point, name) for point, name in enumerate(names))
     worst = int(np.nanargmax(match.errors))

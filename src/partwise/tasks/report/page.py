@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 
 from partwise.detector.detector import Detector
 from partwise.evaluation.metrics import Evaluation, Match
-from partwise.formats.common.jobs import text_file
 from partwise.plots.charts import calibration_chart, pck_chart, reliability
 from partwise.plots.model_plot import draw_model
 from partwise.support.drawing import data_url, png_of
@@ -39,13 +38,9 @@ def report_target(path: str | os.PathLike[str]) -> OutputFile:
     return OutputFile(Path(path), "a report")
 
 
-def write_report(path: Path, detector: Detector, evaluation: Evaluation, title: str) -> None:
-    page = _page(detector, evaluation, escape(title))
-    with text_file(path) as file:
-        file.write(page)
-
-
-def _page(detector: Detector, evaluation: Evaluation, title: str) -> str:
+def report_html(detector: Detector, evaluation: Evaluation, title: str) -> str:
+    """The whole page, with its styles and images embedded."""
+    title = escape(title)
     ranked = sorted(evaluation.matches, key=lambda match: -match.mean_error)
     typical = ranked[max((len(ranked) - _TYPICAL) // 2, 0) :][:_TYPICAL]
     bands, names = reliability(evaluation), evaluation.skeleton.names

@@ -1,4 +1,4 @@
-"""Keeping each object's name from frame to frame."""
+"""Identity tracking: constant-velocity prediction and Hungarian matching between frames."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,11 +29,11 @@ class _Track:
         return self.xy + self.velocity * min(self.frames_ago, _COASTING)
 
 
-class Identities:
+class IdentityTracker:
     """Pairs each frame's poses with where the known objects were heading.
 
     With a ``count``, there are just so many names and the nearest takes each. With None, an object
-    that is far from all the known ones, or follows a cut, gets a new name.
+    that is far from all the known ones, or follows a scene cut, gets a new name.
     """
 
     def __init__(self, count: int | None) -> None:

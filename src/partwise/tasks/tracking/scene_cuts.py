@@ -1,4 +1,4 @@
-"""Finding where a video was spliced."""
+"""Scene cut detection, from a thumbnail of each frame."""
 
 from collections.abc import Sequence
 
@@ -14,8 +14,8 @@ _NEAR = 4
 _NOISE = 0.5
 
 
-def find_cuts(thumbnails: Sequence[np.ndarray | None]) -> np.ndarray:
-    """For each frame, whether the picture changes for good just before it. None is a lost frame."""
+def find_scene_cuts(thumbnails: Sequence[np.ndarray | None]) -> np.ndarray:
+    """For each frame, whether the image changes for good just before it. None is a lost frame."""
     cuts = np.zeros(len(thumbnails), bool)
     kept = [frame for frame, thumbnail in enumerate(thumbnails) if thumbnail is not None]
     if len(kept) < 2:

@@ -1,4 +1,4 @@
-"""Choosing among each frame's candidates so that the poses both match and move plausibly.
+"""Temporal smoothing: choosing among each frame's n best poses so that they move plausibly.
 
 A state is a set of one frame's candidates: a single pose for one object. Its cost is how far its
 scores fall short, and the cost of a step is that of the cheapest pairing of two frames' poses.
@@ -14,11 +14,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from partwise.data.pose import object_size
 from partwise.tasks.prediction.per_image import ImageResult
-from partwise.tasks.tracking.scene_cuts import find_cuts
+from partwise.tasks.tracking.scene_cuts import find_scene_cuts
 
 State = tuple[int, ...]
 
-#: Frames decided at a time, and how many on each side of them are seen meanwhile.
+#: Frames decided at a time, and how many on each side of them are used meanwhile.
 _BLOCK = 192
 _MARGIN = 64
 #: The cost, per point, of a move that has nothing to do with the frame before. It is finite, so
@@ -39,13 +39,13 @@ _REPLACEABLE = 3
 
 
 def smoothed(
-    observations: Iterable[ImageResult], count: int | None, threshold: float = 0.0
+    results: Iterable[ImageResult], count: int | None, threshold: float = 0.0
 ) -> Iterator[tuple[ImageResult, bool]]:
-    """Each observation with only its chosen poses, and whether a cut comes just before it.
+    """Each result with only its chosen poses, and whether a scene cut comes just before it.
 
     ``count`` poses are chosen in each frame; with None, as many as tend to beat ``threshold``.
     """
-    stream = iter(observations)
+    stream = iter(results)
     window: list[ImageResult] = []
     decided: list[State] = []
     while True:
@@ -54,12 +54,12 @@ def smoothed(
         if len(window) == len(decided):
             return
         end = len(window) if len(window) < wanted else wanted - _MARGIN
-        cuts = find_cuts([seen.thumbnail for seen in window])
+        cuts = find_scene_cuts([result.thumbnail for result in window])
         path = _cheapest_path(window, decided, cuts, count, threshold)
         for frame in range(len(decided), end):
-            seen = window[frame]
-            poses = [seen.poses[candidate] for candidate in path[frame]]
-            yield replace(seen, poses=poses, thumbnail=None), bool(cuts[frame])
+            result = window[frame]
+            poses = [result.poses[candidate] for candidate in path[frame]]
+            yield replace(result, poses=poses, thumbnail=None), bool(cuts[frame])
         kept = max(end - _MARGIN, 0)
         window, decided = window[kept:], path[kept:end]
 
@@ -71,10 +71,10 @@ def _cheapest_path(
     count: int | None,
     threshold: float,
 ) -> list[State]:
-    points = [np.array([pose.xy for pose in seen.poses]) for seen in window]
+    points = [np.array([pose.xy for pose in result.poses]) for result in window]
     scales = _motion_scales(window, points, cuts)
     states = [[state] for state in decided]
-    states += [_states(seen, count, threshold) for seen in window[len(decided) :]]
+    states += [_states(result, count, threshold) for result in window[len(decided) :]]
     totals, choices = np.zeros(1), []
     for frame in range(len(decided), len(window)):
         steps = np.zeros((len(totals), len(states[frame])))
@@ -92,19 +92,19 @@ def _cheapest_path(
     return [*decided, *reversed(path)]
 
 
-def _gains(seen: ImageResult, threshold: float) -> list[float]:
-    """No rival beats the locator's own choice, which weighed more than the last pass's score."""
-    ceiling = seen.poses[0].score if seen.poses else 0.0
+def _gains(result: ImageResult, threshold: float) -> list[float]:
+    """Each candidate's score above ``threshold``, capped at that of the detector's own choice."""
+    ceiling = result.poses[0].score if result.poses else 0.0
     return [
         min(pose.score, ceiling) - threshold - _RANK_COST * rank
-        for rank, pose in enumerate(seen.poses)
+        for rank, pose in enumerate(result.poses)
     ]
 
 
-def _states(seen: ImageResult, count: int | None, threshold: float) -> list[State]:
+def _states(result: ImageResult, count: int | None, threshold: float) -> list[State]:
     """The best few, and those with one of their weakest replaced, dropped or added to."""
-    found = len(seen.poses)
-    sure = sum(pose.score >= threshold for pose in seen.poses) if count is None else count
+    found = len(result.poses)
+    sure = sum(pose.score >= threshold for pose in result.poses) if count is None else count
     best = tuple(range(min(sure, found)))
     spares = range(len(best), found)
     fewer = [best[:weak] + best[weak + 1 :] for weak in best[-_REPLACEABLE:]]

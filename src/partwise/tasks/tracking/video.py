@@ -1,4 +1,4 @@
-"""Following objects through a video: each frame on its own, or smoothed and named."""
+"""Tracking objects through a video: each frame on its own, or smoothed and named."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -12,31 +12,31 @@ from partwise.detector.detector import Detector
 from partwise.support.errors import InputError
 from partwise.support.threads import threads
 from partwise.tasks.prediction.inputs import PathLike, gather
-from partwise.tasks.prediction.per_image import ImageResult, Query, observe_clips
-from partwise.tasks.tracking.identities import Identities
+from partwise.tasks.prediction.per_image import ImageResult, Query, predict_clips
+from partwise.tasks.tracking.identities import IdentityTracker
 from partwise.tasks.tracking.smoothing import smoothed
 
 log = logging.getLogger(__name__)
 
 
-def followed(
-    observations: Iterable[ImageResult], detector: Detector, query: Query
+def tracked(
+    results: Iterable[ImageResult], detector: Detector, query: Query
 ) -> Iterator[ImageResult]:
-    """One clip's answers: the observations themselves, unless the question asks for smoothing."""
+    """One clip's results, smoothed and given identities if ``query`` asks, and else unchanged."""
     if not query.smooth:
-        yield from observations
+        yield from results
         return
     threshold = detector.calibration.threshold if query.instances is None else None
     count = (query.instances or 1) if threshold is None else None
-    identities = Identities(count)
-    for seen, cut in smoothed(observations, count, threshold or 0.0):
+    identities = IdentityTracker(count)
+    for result, cut in smoothed(results, count, threshold or 0.0):
         if query.instances != 1:
-            seen.identities = identities.name(seen.poses, cut)
-        yield seen
+            result.identities = identities.name(result.poses, cut)
+        yield result
 
 
 def track(detector: Detector, video: PathLike, query: Query) -> Iterator[ImageResult]:
-    """An observation for each frame of a video, page of a stack or image of a folder.
+    """A result for each frame of a video, page of a stack or image of a folder.
 
     One that is damaged has no poses, and is logged.
     """
@@ -45,13 +45,13 @@ def track(detector: Detector, video: PathLike, query: Query) -> Iterator[ImageRe
         log.warning("%s", problem)
     with threads() as mapper:
         for clip in gathered.clips:
-            stream = (seen for _, seen in observe_clips(detector, query, [(clip, 0)], mapper))
-            for seen in followed(stream, detector, query):
-                if seen.problem is not None:
-                    if len(clip.sources) == 1 and seen.time is None:
-                        raise InputError(seen.problem)
-                    log.warning("%s", seen.problem)
-                yield seen
+            stream = (result for _, result in predict_clips(detector, query, [(clip, 0)], mapper))
+            for result in tracked(stream, detector, query):
+                if result.problem is not None:
+                    if len(clip.sources) == 1 and result.time is None:
+                        raise InputError(result.problem)
+                    log.warning("%s", result.problem)
+                yield result
 
 
 def no_pose(skeleton: Skeleton) -> Pose:

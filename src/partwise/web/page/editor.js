@@ -319,7 +319,7 @@ export class Editor {
     this.#changed();
   }
 
-  /** Show the change now, and the others' answer to it as soon as may be, one question at a time. */
+  /** Show the change now, then predict the other points, with one request at a time. */
   async #changed() {
     this.render();
     this.#askAgain = true;
@@ -331,7 +331,7 @@ export class Editor {
         const { sketch } = this;
         const { epoch } = sketch;
         if (sketch.points.every((point) => point.pinned)) continue;
-        const { guess } = await post(`pictures/${this.number}/predict`, sketch.question);
+        const { guess } = await post(`pictures/${this.number}/predict`, sketch.predictRequest);
         if (sketch.epoch === epoch) sketch.follow(guess);
         this.render();
       }

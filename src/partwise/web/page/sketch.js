@@ -59,7 +59,7 @@ export class Sketch {
   }
 
   /** What the server needs to predict the active object. */
-  get question() {
+  get predictRequest() {
     const named = this.points.map((point, index) => [this.names[index], point]);
     return {
       pin: Object.fromEntries(named.filter(([, p]) => p.pinned).map(([name, p]) => [name, p.xy])),

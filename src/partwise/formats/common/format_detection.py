@@ -2,16 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from partwise.formats.common.documents import read_json, read_text, read_yaml, xml_root_tag
-from partwise.formats.common.jobs import listing
 from partwise.formats.common.registry import FORMATS
-from partwise.formats.common.sidecar import SUFFIX as NOTES_SUFFIX
+from partwise.formats.common.sidecar import SIDECAR_SUFFIX
 from partwise.formats.common.spreadsheets import find_header
 from partwise.media.folders import is_image, is_video, walk_files
-from partwise.support.errors import InputError
+from partwise.support.errors import InputError, listing
 
 _BY_SUFFIX = {
     ".tps": "tps",
@@ -24,7 +23,7 @@ _YAML = (".yaml", ".yml")
 _SPREADSHEETS = (".xlsx", ".ods", ".numbers")
 _SUFFIXES = (*_BY_SUFFIX, *_YAML, *_SPREADSHEETS, ".json", ".xml", ".csv", ".tsv", ".txt", ".xls")
 #: Formats whose labels are spread over many files.
-_GATHERED = ("pts", "labelme", "yolo", "imagej")
+_MULTI_FILE = ("pts", "labelme", "yolo", "imagej")
 _HEAD_CHARACTERS = 65_536
 _TPS = re.compile(r"^\s*LM3?\s*=", re.IGNORECASE | re.MULTILINE)
 _VIA = re.compile(
@@ -38,7 +37,7 @@ def is_label_file(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() in _SUFFIXES and not Path(path).is_dir()
 
 
-def detect(path: Path) -> tuple[str, list[Path]]:
+def detect_format(path: Path) -> tuple[str, list[Path]]:
     """The name of the format, and the label files to read."""
     if path.is_dir():
         return _detect_folder(path)
@@ -92,7 +91,7 @@ def _xml_format(path: Path) -> str:
 def _json_format(path: Path, head: str) -> str:
     """Decided from the keys, so that a large file is parsed only once."""
     for text in (head, None):
-        has = _key_test(text or read_text(path))
+        has = partial(_has_key, text or read_text(path))
         if has("shapes") and (has("shape_type") or has("imagePath") or has("points")):
             return "labelme"
         if has("keypointlabels") or has("from_name"):
@@ -110,8 +109,8 @@ def _json_format(path: Path, head: str) -> str:
     )
 
 
-def _key_test(text: str) -> Callable[[str], bool]:
-    return lambda key: re.search(f'"{key}"\\s*:', text) is not None
+def _has_key(text: str, key: str) -> bool:
+    return re.search(f'"{key}"\\s*:', text) is not None
 
 
 def _detect_project(path: Path) -> tuple[str, list[Path]]:
@@ -127,7 +126,7 @@ def _detect_project(path: Path) -> tuple[str, list[Path]]:
 
 
 def _is_candidate(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES) and not name.endswith(NOTES_SUFFIX)
+    return name.lower().endswith(_SUFFIXES) and not name.endswith(SIDECAR_SUFFIX)
 
 
 def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
@@ -136,25 +135,27 @@ def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
     candidates = list(walk_files(folder, _is_candidate))
     # Once one file shows a format, its siblings are read as that, so that none is quietly missed.
     found: dict[str, list[Path]] = {}
-    gathered: dict[str, str] = {}
+    multi_file: dict[str, str] = {}
     siblings: dict[str, list[Path]] = {}
     for path in candidates:
         suffix = path.suffix.lower()
         siblings.setdefault(suffix, []).append(path)
-        if suffix in _YAML or suffix in gathered:
+        if suffix in _YAML or suffix in multi_file:
             continue
         try:
             name = _file_format(path)
         except InputError:
             continue
-        if name in _GATHERED:
-            gathered[suffix] = name
+        if name in _MULTI_FILE:
+            multi_file[suffix] = name
         else:
             found.setdefault(name, []).append(path)
-    for suffix, name in gathered.items():
+    for suffix, name in multi_file.items():
         found.setdefault(name, []).extend(siblings[suffix])
     choices = [
-        path for name, paths in found.items() for path in paths[: 1 if name in _GATHERED else None]
+        path
+        for name, paths in found.items()
+        for path in paths[: 1 if name in _MULTI_FILE else None]
     ]
     if len(choices) > 1:
         names = listing([path.relative_to(folder) for path in choices])

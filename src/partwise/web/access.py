@@ -1,4 +1,4 @@
-"""Letting in only the user's own page."""
+"""Access control: host, origin and token checks, and security headers."""
 
 import secrets
 from urllib.parse import parse_qs

@@ -1,25 +1,24 @@
-"""What a format's reader and writer are given."""
+"""The arguments of every format's reader and writer, and the errors for malformed files."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 from partwise.data.labels import LabelledImage
 from partwise.data.skeleton import Skeleton
-from partwise.support.errors import InputError
-from partwise.support.files import atomic_path
+from partwise.support.errors import InputError, first_of, listing
+from partwise.support.files import text_file
 
-_LISTED = 12
 #: What Python raises when a parsed file does not have the structure that its format prescribes.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
 @dataclass
-class Request:
-    """One reading of labels.
+class ReadRequest:
+    """What a format's ``read`` is given.
 
     Attributes
     ----------
@@ -68,12 +67,8 @@ class Request:
     def no_points(self) -> InputError:
         """The error for a file that gave nothing to work with."""
         if self.problems:
-            return self.unresolved()
+            return first_of(self.problems)
         return InputError(f"{self.path} holds no labelled points. Label some and export it again.")
-
-    def unresolved(self) -> InputError:
-        """The error for records that were left out."""
-        return first_of(self.problems)
 
     def name_beside(self, file: Path, name: str) -> str:
         """An image's name as given in one of ``files``, restated from ``base``."""
@@ -93,13 +88,15 @@ class Request:
         """Read one record or file of many: if it is at fault, note that and carry on."""
         try:
             yield
-        except (InputError, OSError, *_MALFORMED) as error:
-            self.problems.append(str(_as_input_error(error, file, "labels")))
+        except InputError as error:
+            self.problems.append(str(error))
+        except (OSError, *_MALFORMED) as error:
+            self.problems.append(str(_read_error(error, file, "labels")))
 
 
 @dataclass
-class Output:
-    """One writing of labels.
+class WriteRequest:
+    """What a format's ``write`` is given.
 
     Attributes
     ----------
@@ -125,19 +122,9 @@ class Output:
     stage: Callable[[Path], Path] = Path
     discard: Callable[[Path], None] = Path.unlink
 
-    def open(self, path: Path | None = None) -> AbstractContextManager[TextIO]:
+    def open(self, path: Path | None = None) -> AbstractContextManager[IO[str]]:
         """The output as a text file, or another of its files."""
         return text_file(self.stage(path or self.path))
-
-
-@contextmanager
-def text_file(path: Path) -> Iterator[TextIO]:
-    """A UTF-8 file that appears at ``path`` only when it is whole."""
-    with (
-        atomic_path(path) as temporary,
-        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        yield file
 
 
 @contextmanager
@@ -148,26 +135,13 @@ def well_formed(file: object, kind: str) -> Iterator[None]:
     except InputError:
         raise
     except (OSError, *_MALFORMED) as error:
-        raise _as_input_error(error, file, kind) from error
+        raise _read_error(error, file, kind) from error
 
 
-def _as_input_error(error: BaseException, file: object, kind: str) -> InputError:
-    if isinstance(error, InputError):
-        return error
+def _read_error(error: BaseException, file: object, kind: str) -> InputError:
     if isinstance(error, OSError):
         return InputError(f"Cannot read {file}: {error.strerror or error}. Check it.")
     cause = f"an entry lacks {error}" if isinstance(error, KeyError) else str(error)
     return InputError(
         f"Cannot read {file} as {kind}: {' '.join(cause.split())[:150]}. Export it again."
     )
-
-
-def first_of(problems: Sequence[str]) -> InputError:
-    """One line for several problems."""
-    others = f" ({len(problems) - 1} more records have problems.)" if len(problems) > 1 else ""
-    return InputError(problems[0] + others)
-
-
-def listing(names: Sequence[object]) -> str:
-    """Names for a message, cut short if there are many."""
-    return ", ".join(map(str, names[:_LISTED])) + (", ..." if len(names) > _LISTED else "")
