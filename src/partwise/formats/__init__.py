@@ -1,6 +1,6 @@
 """Label files of other tools, read into ``Labels`` and written from them."""
 
-from partwise.formats.common.format_detection import is_label_file
+from partwise.formats.common.detection import is_label_file
 from partwise.formats.common.reading import read_labels
 from partwise.formats.common.registry import WRITABLE_FORMATS, output_format
 from partwise.formats.common.writing import convert_labels, write_labels, write_predictions

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from partwise.data.labels import ImageSource
+from partwise.formats.common.detection import detect_format
 from partwise.formats.common.documents import read_yaml
-from partwise.formats.common.format_detection import detect_format
 from partwise.formats.common.image_files import other_labels, unique_stems
 from partwise.formats.common.reading import read_labels
 from partwise.formats.common.registry import FORMATS

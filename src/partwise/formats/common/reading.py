@@ -10,7 +10,7 @@ from pathlib import Path
 
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.formats.common.conventions import PIXELS
-from partwise.formats.common.format_detection import detect_format
+from partwise.formats.common.detection import detect_format
 from partwise.formats.common.image_search import ImageFinder, split_suffix
 from partwise.formats.common.registry import FORMATS
 from partwise.formats.common.requests import ReadRequest, well_formed

@@ -11,7 +11,7 @@ from partwise.data.labels import LabelledImage, Labels
 from partwise.data.provenance import sources_of
 from partwise.data.skeleton import Skeleton
 from partwise.formats.common.conventions import PIXELS
-from partwise.formats.common.format_detection import detect_format
+from partwise.formats.common.detection import detect_format
 from partwise.formats.common.image_files import named_from, named_in_project, with_frames_saved
 from partwise.formats.common.output_files import check_labels_output, image_folder, label_target
 from partwise.formats.common.reading import read_labels, with_sizes

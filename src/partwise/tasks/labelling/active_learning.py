@@ -19,7 +19,7 @@ from partwise.data.transforms import View
 from partwise.detector.detector import Detector
 from partwise.detector.search import ScoredImage
 from partwise.formats import WRITABLE_FORMATS, output_format, write_predictions
-from partwise.formats.common.format_detection import detect_format
+from partwise.formats.common.detection import detect_format
 from partwise.formats.common.image_files import copied
 from partwise.formats.common.output_files import check_labels_output
 from partwise.formats.common.registry import FORMATS
