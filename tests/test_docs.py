@@ -23,7 +23,7 @@ from typer.main import get_command
 import partwise as pw
 from partwise import recipes
 from partwise.cli.app import app
-from partwise.formats.common.format_detection import is_label_file
+from partwise.formats.common.detection import is_label_file
 from partwise.media.folders import is_image, is_video
 from partwise.media.images import write_image
 from partwise.tasks.demo.synthetic import SKELETON, draw_figures
