@@ -66,7 +66,7 @@ class Setup:
         statistics, files = shape_statistics(labels), background_files(self.options.negatives)
         made = recipe(TrainingRun(labels, statistics, files, self.options, map, silent))
         dataset = load_dataset(labels, statistics, made.resolution, self.options, silent)
-        body, self.scales = made.parts_of(dataset.samples), made.scales
+        body, self.scales = made.parts(made, dataset.samples), made.scales
         self.stage, self.examples = body.build(most_rigid_tree(body.costs()))
         self.backgrounds = encode_backgrounds(
             files, self.stage.model, self.scales, True, map, body.shortlist

@@ -89,16 +89,7 @@ def _errors(truth: Instance, xy: np.ndarray, size: tuple[int, int]) -> np.ndarra
 class Evaluation:
     """Errors over a set of labels. ``print`` it for a table, or index it by a measure's name.
 
-    ========== ===================================================================================
-    mean       distance in pixels over all labelled points; also ``median``
-    pck5       percent within 5% of the longer side of the true points' box; also 10 and 20
-    pcp        percent of skeleton edges with both ends within half the edge's true length
-    trimmed200 each point's mean without its worst tenth, averaged; the box scaled to 200 px wide
-    rmse300    each point's root mean square, averaged; the box scaled to 300 px wide
-    overlap    percent of the skeleton's sticks whose rectangle has an IoU above 0.25 with the true
-    strict_pcp percent of sticks with both ends within half the true length; ``loose_pcp`` takes
-               the two ends' mean distance
-    ========== ===================================================================================
+    The measures are those of docs/evaluation.md, such as ``mean``, ``median`` and ``pck10``.
     """
 
     skeleton: Skeleton

@@ -6,7 +6,6 @@ Beyond the standard keys, a category may have ``sticks``; an image ``group``, ``
 """
 
 import json
-import shutil
 from typing import Any
 
 import numpy as np
@@ -181,7 +180,7 @@ def write(output: WriteRequest) -> None:
                 rest.write((",\n" if count > 1 else "\n") + _encode(entry))
         file.write('\n],\n"annotations":[')
         rest.seek(0)
-        shutil.copyfileobj(rest, file)
+        file.writelines(rest)
         file.write("\n]}\n")
 
 

@@ -27,7 +27,7 @@ _LINEAR_SPAN = 60.0
 _HEADROOM = f32(35)
 
 #: Maps the probabilities of each row offset, column offset and pair of types to pair features.
-Summary = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+ExpectedFeatures = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 class SeparableLink:
@@ -50,11 +50,11 @@ class SeparableLink:
         columns: np.ndarray,
         types: np.ndarray,
         parent_size: tuple[int, int],
-        summarise: Summary,
+        features_of: ExpectedFeatures,
     ) -> None:
         self._tables = tuple(np.ascontiguousarray(t, np.float32) for t in (rows, columns, types))
         self._height, self._width = parent_size
-        self._summarise = summarise
+        self._features_of = features_of
         self._top, self._span, self._factors = _as_factors(*self._tables)
 
     def send_up(self, child: np.ndarray, soft: bool) -> np.ndarray:
@@ -93,7 +93,7 @@ class SeparableLink:
             )
         else:
             marginal, *masses = self._log_spread(child, message, parent_marginal)
-        return marginal, self._summarise(*masses)
+        return marginal, self._features_of(*masses)
 
     def _log_spread(
         self, child: np.ndarray, message: np.ndarray, parent_marginal: np.ndarray

@@ -25,7 +25,7 @@ _BLOCK = 256
 _NO_MASS = f32(1e-10)
 
 #: Maps the probabilities of each offset and of each pair of types to pair features.
-Summary = Callable[[np.ndarray, np.ndarray], np.ndarray]
+ExpectedFeatures = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Window(NamedTuple):
@@ -64,13 +64,13 @@ class WindowLink:
         scores: np.ndarray,
         types: np.ndarray,
         size: tuple[int, int],
-        summarise: Summary,
+        features_of: ExpectedFeatures,
     ) -> None:
         self._window = window
         self._scores = np.ascontiguousarray(scores, np.float32)
         self._types = np.ascontiguousarray(types, np.float32)
         self._size = size
-        self._summarise = summarise
+        self._features_of = features_of
 
     def send_up(self, child: np.ndarray, soft: bool) -> np.ndarray:
         return _correlate(_mix(self._types, child, soft), *self._window, self._scores, soft)
@@ -107,7 +107,7 @@ class WindowLink:
             mixed.reshape(-1, cells),
             mixed_mass.reshape(-1, cells),
         )
-        return marginal.reshape(child.shape), self._summarise(offset_mass, type_mass)
+        return marginal.reshape(child.shape), self._features_of(offset_mass, type_mass)
 
 
 def _mix(types: np.ndarray, planes: np.ndarray, soft: bool) -> np.ndarray:

@@ -62,14 +62,10 @@ def given_tree(names: Sequence[str], edges: Sequence[tuple[str, str]]) -> Tree:
 
 
 def _rooted(edges: Iterable[tuple[int, int]], parts: int, root: int) -> Tree:
-    neighbours: list[list[int]] = [[] for _ in range(parts)]
+    from scipy.sparse.csgraph import breadth_first_order
+
+    joined = np.zeros((parts, parts), bool)
     for a, b in edges:
-        neighbours[a].append(int(b))
-        neighbours[b].append(int(a))
-    parents, reached = [-1] * parts, [root]
-    for part in reached:
-        for neighbour in neighbours[part]:
-            if neighbour not in reached:
-                parents[neighbour] = part
-                reached.append(neighbour)
-    return Tree(tuple(parents))
+        joined[a, b] = True
+    _, parents = breadth_first_order(joined, root, directed=False)
+    return Tree(tuple(np.maximum(parents, -1).tolist()))

@@ -23,6 +23,7 @@ from partwise.support.lazy import cached_property
 from partwise.training.augmentation import AugmentedSample
 from partwise.training.learners import Schedule
 from partwise.training.pipeline import TrainingRun
+from partwise.training.samples import Sample
 from partwise.training.sticks import Sticks
 
 #: The points' span in view pixels.
@@ -59,17 +60,10 @@ def recipe(run: TrainingRun) -> SinglePass:
 class Limbs(Parts):
     """A rectangle of fixed size for each stick, located by the end that is nearer its parent."""
 
-    def __init__(
-        self,
-        sticks: Sticks,
-        run: TrainingRun,
-        views: list[AugmentedSample],
-        originals: int,
-        zoom: float,
-    ) -> None:
-        super().__init__(run, views, originals, zoom)
+    def __init__(self, sticks: Sticks, recipe: SinglePass, samples: Sequence[Sample]) -> None:
+        super().__init__(recipe, samples)
         self.names, self._sticks = sticks.names, sticks
-        self._least, self._full = self.least_spread(_STRIDE), run.options.covariance != "diagonal"
+        self._least, self._full = self.least_spread(_STRIDE), self.options.covariance != "diagonal"
         self._lengths = np.maximum(np.nanmedian(sticks.lengths(self.xy), axis=0), _STRIDE)
 
     def costs(self) -> np.ndarray:

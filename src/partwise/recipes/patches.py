@@ -1,5 +1,6 @@
 """Ramanan and Sminchisescu's 2D model: an edge template on each point, joined by springs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from partwise.recipes.single_pass import Parts, SinglePass, offset_moments
 from partwise.training.augmentation import AugmentedSample
 from partwise.training.learners import Schedule
 from partwise.training.pipeline import TrainingRun
+from partwise.training.samples import Sample
 
 #: The points' span in view pixels.
 _SIZE = 120.0
@@ -53,15 +55,13 @@ def recipe(run: TrainingRun) -> SinglePass:
 class Patches(Parts):
     """A part for each point."""
 
-    def __init__(
-        self, run: TrainingRun, views: list[AugmentedSample], originals: int, zoom: float
-    ) -> None:
-        super().__init__(run, views, originals, zoom)
-        self.names, count = run.labels.skeleton.names, len(run.labels.skeleton)
+    def __init__(self, recipe: SinglePass, samples: Sequence[Sample]) -> None:
+        super().__init__(recipe, samples)
+        self.names, count = recipe.run.labels.skeleton.names, self.xy.shape[1]
         self._templates = Templates(
             EdgePatches(_STRIDE), (1,) * count, (False,) * count, _SHRINKAGE
         )
-        self._least, self._full = self.least_spread(_STRIDE), run.options.covariance == "full"
+        self._least, self._full = self.least_spread(_STRIDE), self.options.covariance == "full"
 
     def costs(self) -> np.ndarray:
         return offset_costs(self.xy, self._least)

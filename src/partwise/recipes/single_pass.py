@@ -51,13 +51,12 @@ class Parts:
 
     names: Sequence[str]
 
-    def __init__(
-        self, run: TrainingRun, views: list[AugmentedSample], originals: int, zoom: float
-    ) -> None:
-        self.views, self.originals, self.zoom = views, originals, zoom
-        self.options, self.mapper = run.options, run.mapper
-        self.xy = np.array([view.labelled for view in views])
-        self.choices = [f"Objects are seen {zoom:.0f} pixels across."]
+    def __init__(self, recipe: "SinglePass", samples: Sequence[Sample]) -> None:
+        self.views, self.originals = recipe.views_of(samples), len(samples)
+        self.zoom, self.options, self.mapper = recipe.seen_at, recipe.run.options, recipe.run.mapper
+        self.xy = np.array([view.labelled for view in self.views])
+        self.choices = [f"Objects are seen {self.zoom:.0f} pixels across."]
+        self.choices += ["Each image is also used mirrored."] * recipe.mirrored
 
     def __getstate__(self) -> dict[str, object]:
         """Its methods are sent to a cluster's workers, which need neither of these."""
@@ -119,7 +118,7 @@ class SinglePass:
     """
 
     run: TrainingRun
-    parts: Callable[[TrainingRun, list[AugmentedSample], int, float], Parts]
+    parts: Callable[["SinglePass", Sequence[Sample]], Parts]
     schedule: Schedule
     limbs: np.ndarray
     zoom: float
@@ -140,14 +139,14 @@ class SinglePass:
     def resolution(self) -> Resolution:
         def feature_bytes(image_size: tuple[int, int], sizes: np.ndarray) -> float:
             sides = np.minimum(np.outer(self.zoom / sizes, image_size), WIDEST * self.zoom)
-            return self.pixel_bytes * (1 + self._mirrored) * sides.prod(axis=1).sum()
+            return self.pixel_bytes * (1 + self.mirrored) * sides.prod(axis=1).sum()
 
         return Resolution(2 * self.zoom, colour=self.colour, feature_bytes=feature_bytes)
 
     @cached_property
     def scales(self) -> SearchScales:
         margin = 0.3 / np.sqrt(len(self._sizes.pixels)) + self.overhang * self.step
-        return self._sizes.scales(self._views.zoom, self.step, margin, rarest=0.05)
+        return self._sizes.scales(self.seen_at, self.step, margin, rarest=0.05)
 
     def fit(
         self, dataset: Dataset, folds: Sequence[np.ndarray]
@@ -156,19 +155,18 @@ class SinglePass:
         fold_models = cross_validate(held_out, dataset, folds, self.run.mapper)
         return self._train(dataset, "Fitting", dataset.samples), fold_models
 
-    def parts_of(self, samples: Sequence[Sample]) -> Parts:
+    def views_of(self, samples: Sequence[Sample]) -> list[AugmentedSample]:
+        """The samples as they are, then any mirrored views, then any jittered ones."""
         flip_indices, seed = self.run.statistics.named_flip, self.run.options.seed
-        exact = Augmenter(samples, self._views, flip_indices, False, seed)
-        ways = (False, True)[: 1 + self._mirrored]
+        plain = WholeViews(self.seen_at, self._sizes.pixels, self.multiple, Jitter())
+        exact = Augmenter(samples, plain, flip_indices, False, seed)
+        ways = (False, True)[: 1 + self.mirrored]
         views = [exact.augment(sample, mirror) for mirror in ways for sample in samples]
-        jittered = replace(exact, views=replace(self._views, jitter=_JITTER))
-        views += [jittered[n] for n in range((self.jittered // len(views) - 1) * len(views))]
-        parts = self.parts(self.run, views, len(samples), self._views.zoom)
-        parts.choices += ["Each image is also used mirrored."] * self._mirrored
-        return parts
+        jittered = replace(exact, views=replace(plain, jitter=_JITTER))
+        return views + [jittered[n] for n in range((self.jittered // len(views) - 1) * len(views))]
 
     @property
-    def _mirrored(self) -> bool:
+    def mirrored(self) -> bool:
         statistics, chosen = self.run.statistics, self.run.options.mirror
         # Pairs that were guessed from the shape alone may not carry sticks onto sticks.
         fits = statistics.flip_indices == statistics.named_flip
@@ -181,13 +179,12 @@ class SinglePass:
         # These recipes have no fallback scales, and an image of another size is likelier resized.
         return ObjectSizes.of(with_lone_points(limb_sizes(xy, self.limbs), sides), sides, True)
 
-    @cached_property
-    def _views(self) -> WholeViews:
-        zoom = min(self.zoom, _MOST_ZOOM * float(np.median(self._sizes.pixels)))
-        return WholeViews(zoom, self._sizes.pixels, self.multiple, Jitter())
+    @property
+    def seen_at(self) -> float:
+        return min(self.zoom, _MOST_ZOOM * float(np.median(self._sizes.pixels)))
 
     def _train(self, dataset: Dataset, title: str, samples: Sequence[Sample]) -> Detector:
-        run, parts = self.run, self.parts_of(samples)
+        run, parts = self.run, self.parts(self, samples)
         options, mapper, progress = run.options, run.mapper, retitled(run.progress, title)
 
         def fit_tree(tree: Tree, choice: str) -> tuple[float, Stage, Learned, str]:

@@ -25,6 +25,7 @@ from partwise.support.errors import InputError
 from partwise.training.augmentation import AugmentedSample
 from partwise.training.learners import Schedule
 from partwise.training.pipeline import TrainingRun
+from partwise.training.samples import Sample
 from partwise.training.sizes import box_sides
 from partwise.training.sticks import Sticks
 
@@ -75,18 +76,12 @@ class Body(Parts):
     """A rectangle of fixed size for each stick, located by its centre and direction."""
 
     def __init__(
-        self,
-        sticks: Sticks,
-        skin: Skin | None,
-        run: TrainingRun,
-        views: list[AugmentedSample],
-        originals: int,
-        zoom: float,
+        self, sticks: Sticks, skin: Skin | None, recipe: SinglePass, samples: Sequence[Sample]
     ) -> None:
-        super().__init__(run, views, originals, zoom)
+        super().__init__(recipe, samples)
         self.names, self._sticks = sticks.names, sticks
-        self._rng = np.random.default_rng(run.options.seed)
-        self._hidden = ~sticks.visible(~np.array([view.hidden for view in views]))
+        self._rng = np.random.default_rng(self.options.seed)
+        self._hidden = ~sticks.visible(~np.array([view.hidden for view in self.views]))
         self._lengths = np.maximum(np.nanmedian(sticks.lengths(self.xy), axis=0), _CELL)
         self._segments = sticks.segments(self.xy)
         self._segments[~(sticks.lengths(self.xy) > 0)] = np.nan
