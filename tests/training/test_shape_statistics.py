@@ -91,3 +91,13 @@ def test_a_missing_point_is_filled_in_from_the_rest():
 
 def test_mirroring_on_request_invents_no_pairs():
     assert shape_statistics(labels_of(FISH, [np.eye(2)] * 8), True).symmetry == tuple(range(6))
+
+
+def test_a_low_animal_with_only_its_near_side_labelled_faces_either_way():
+    body = np.array([[50, 3], [0, -9], [-50, 0], [25, 12], [25, 12], [-25, 12], [-25, 12]], float)
+    labels = labels_of(body, [similarity(1, 0, n % 3 == 0) for n in range(30)], noise=4)
+    labels.skeleton = Skeleton(("nose", "back", "tail", "fore_l", "fore_r", "hind_l", "hind_r"))
+    for number, image in enumerate(labels):
+        image.instances[0].xy[[4, 6] if number % 3 == 0 else [3, 5]] = np.nan
+    statistics = shape_statistics(labels)
+    assert statistics.mean_shape.flip_indices and not statistics.any_angle

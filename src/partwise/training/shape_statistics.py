@@ -13,6 +13,8 @@ from partwise.training.sizes import ObjectSizes, box_sides, spread, with_lone_po
 
 #: No point is taken to be steadier than this share of the object's size.
 _STEADIEST = 0.015
+#: Objects whose angles spread over more radians than this have no usual way up.
+_ANY_ANGLE = 0.35
 _ORIGIN = np.zeros(2)
 
 
@@ -68,7 +70,7 @@ def shape_statistics(labels: Labels, mirror: bool | None = None) -> ShapeStatist
     expected = sizes.expected
     angles = np.array([alignment.angle for alignment in alignments])
     # Parts that move independently also turn the best fit, but they leave it a poor one.
-    any_angle = spread(angles) > max(0.35, 4 * np.sqrt(np.median(mean_shape.variances)))
+    any_angle = spread(angles) > max(_ANY_ANGLE, 4 * np.sqrt(np.median(mean_shape.variances)))
     mean_shape = replace(
         mean_shape,
         size_spread=float(np.hypot(_typical(np.log(sizes.pixels) - np.log(expected)), 0.05)),
@@ -166,7 +168,11 @@ def _faces_either_way(
         for mean_shape, alignments in (one_way, either_way)
     )
     flipped = np.mean([alignment.mirrored for alignment in either_way[1]])
-    return bool(min(flipped, 1 - flipped) >= 0.05 and after.mean() + 0.01 < 0.75 * before.mean())
+    turned, upright = (spread(np.array([a.angle for a in way[1]])) for way in (one_way, either_way))
+    # A long, low animal fits nearly as well upside down, above all with only one side labelled.
+    stands_up = turned > _ANY_ANGLE > 1.5 * upright and after.mean() < 0.9 * before.mean()
+    fits_better = after.mean() + 0.01 < 0.75 * before.mean()
+    return bool(min(flipped, 1 - flipped) >= 0.05 and (fits_better or stands_up))
 
 
 def _typical(values: np.ndarray) -> float:
