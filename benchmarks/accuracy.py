@@ -1,7 +1,8 @@
 """Accuracy, training time and peak memory of the default recipe on each public set.
 
     python benchmarks/accuracy.py                 every case
-    python benchmarks/accuracy.py core flywing:1  a group, or SET[:FIRST]
+    python benchmarks/accuracy.py core flywing:1  a group, SET[:FIRST], or SET/N spread evenly
+    python benchmarks/accuracy.py core --features auto    as with the `deep` extra installed
 
 Each case is the `partwise train` command in a new process, scored on the set's test split.
 """
@@ -18,13 +19,15 @@ import partwise as pw
 from partwise.data.pose import TOLERANCE
 from partwise.evaluation.metrics import Evaluation
 
-LABORATORY = ["openfield", "reaching", "mirror_mouse", "flywing", "tongue", "imm_face"]
+SMALLER = ["openfield", "reaching", "mirror_mouse", "flywing", "tongue", "imm_face"]
+LABORATORY = ["treadmill", "lips", *SMALLER]
 #: The sets that are run as with the `deep` extra installed, and the measure that each is known by.
 PHOTOGRAPHS = {"parse": "pck10", "buffy": "pck20", "horses": "pck10", "weizmann": "rmse300"}
 MEASURES = PHOTOGRAPHS | {"motorbikes": "trimmed200"}
 GROUPS = {
     "core": [*LABORATORY, "motorbikes"],
-    "few": [*(f"{name}:10" for name in LABORATORY), "flywing:1"],
+    "few": [*(f"{name}:10" for name in ("lips", *SMALLER)), "flywing:1"],
+    "growth": [f"{name}/{n}" for name in ("treadmill", "lips", "tongue") for n in (10, 30, 100)],
     "deep": list(PHOTOGRAPHS),
 }
 
@@ -61,10 +64,21 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for case in (one for given in settings.cases for one in GROUPS.get(given, [given])):
             name, _, first = case.partition(":")
-            model = Path(settings.models or scratch, f"{name}{first}.partwise")
+            name, _, spread = name.partition("/")
+            model = Path(
+                settings.models or scratch, f"{name}{first}{spread and 'of'}{spread}.partwise"
+            )
             options = [] if name in PHOTOGRAPHS else ["--features", settings.features]
             options += ["--first", first] if first else []
             labels = settings.data / name / "train.json"
+            if spread:
+                whole, labels = (
+                    pw.read_labels(labels).labelled(),
+                    Path(scratch, f"{name}{spread}.json"),
+                )
+                pw.write_labels(
+                    whole.subset(np.linspace(0, len(whole) - 1, int(spread), dtype=int)), labels
+                )
             cost = partwise("train", labels, "-o", model, "--json", *options)
             evaluation = pw.evaluate(pw.load(model), settings.data / name / "test.json")
             measure, points = MEASURES.get(name, "mean"), outcomes(evaluation)

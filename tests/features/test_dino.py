@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import partwise as pw
-from partwise.features import dino
+from partwise.features import devices, dino
 from partwise.recipes.auto.plan import plan_dino
 from partwise.support.errors import InputError
 from partwise.tasks.demo.synthetic import draw_figures
@@ -51,7 +51,7 @@ def test_a_batch_and_a_local_folder_give_the_same_tokens(tmp_path):
     published, local = plan_dino(None), plan_dino(str(tmp_path))
     views = list(np.random.default_rng(0).integers(256, size=(2, 64, 96), dtype=np.uint8))
     assert local.fingerprint == published.fingerprint
-    assert_allclose(local.extract_batch(views)[1][-1], published.extract(views[1])[-1], atol=0.1)
+    assert_allclose(local.tokens(views)[1], published.extract(views[1])[-1], atol=0.1)
     with pytest.raises(InputError, match="not those this model was trained with"):
         replace(local, fingerprint="other").extract(views[0])
     with pytest.raises(InputError, match="has no model"):
@@ -62,6 +62,6 @@ def test_a_batch_and_a_local_folder_give_the_same_tokens(tmp_path):
 def test_bfloat16_barely_changes_the_tokens(monkeypatch):
     pixels, tokens = np.random.default_rng(0).integers(256, size=(32, 32), dtype=np.uint8), []
     for halved in (False, True):
-        monkeypatch.setattr(dino, "_has_bfloat16", lambda _, halved=halved: halved)
+        monkeypatch.setattr(devices, "has_bfloat16", lambda _, halved=halved: halved)
         tokens.append(plan_dino(None).extract(pixels)[-1].ravel())
     assert np.corrcoef(tokens)[0, 1] > 0.995

@@ -80,6 +80,38 @@ def test_no_object_means_low_confidence(kite_model):
     assert kite_model.locate(kites(1, 3).images[0].source).confidence.min() > 0.5
 
 
+def test_a_dim_frame_keeps_its_points_and_their_confidence(kite_model):
+    pixels = read_image(kites(1, 3).images[0].source)
+    bright, dim = kite_model.locate(pixels), kite_model.locate(pixels // 5)
+    assert_allclose(dim.xy, bright.xy, atol=1)
+    assert_allclose(dim.confidence, bright.confidence, atol=0.15)
+
+
+def test_a_fixed_rig_settles_close_calls_and_survives_a_moved_camera():
+    def above(top, bottom):
+        return np.vstack([read_image(top.source), read_image(bottom.source)])
+
+    labels, empty = (
+        kites(30, 0, size=(100, 90)),
+        np.random.default_rng(0).integers(70, 110, (90, 100)),
+    )
+    for image in labels:
+        pixels = np.vstack([empty.astype(np.uint8), read_image(image.source)])
+        image.source = replace(image.source, data=cv2.imencode(".png", pixels)[1].tobytes())
+        image.size, image.instances[0].xy = (100, 180), image.instances[0].xy + np.array([0, 90])
+    model, (one, other) = pw.train(labels, **QUICK), kites(2, 1, size=(100, 90))
+    for top, bottom in ((one, other), (other, one)):
+        found = model.locate(above(top, bottom)).xy - np.array([0, 90])
+        assert_allclose(found, bottom.objects[0].xy, atol=2)
+    moved = model.locate(np.vstack([read_image(one.source), empty.astype(np.uint8)]))
+    assert_allclose(moved.xy, one.objects[0].xy, atol=2)
+    assert moved.confidence.min() > 0.5
+
+
+def test_an_animal_that_roams_gets_no_prior_on_its_place():
+    assert pw.train(kites(30, 0), effort=0.02, features="classic").detector.position_prior is None
+
+
 def test_two_objects_are_told_apart_and_a_pin_picks_one(kite_model):
     left, right = kites(2, 4)
     pixels = np.hstack([read_image(left.source), read_image(right.source)])

@@ -32,7 +32,7 @@ MODELS = {
 
 def figures(mirrored):
     """Twelve figures' upper bodies. Every fourth has a hidden elbow, and any may face left."""
-    labels = replace(draw_figures(12), skeleton=SKELETON)
+    labels = draw_figures(12)
     for number, image in enumerate(labels):
         xy = image.instances[0].xy[list(POINTS.values())]
         image.instances = [pw.Instance(xy, np.arange(4) < 4 - (number % 4 == 0))]
@@ -40,7 +40,7 @@ def figures(mirrored):
             flipped = cv2.imencode(".png", pw.read_image(image.source)[:, ::-1, ::-1])[1]
             image.source = replace(image.source, data=flipped.tobytes())
             xy[:, 0] = image.size[0] - 1 - xy[:, 0]
-    return labels
+    return replace(labels, skeleton=SKELETON)
 
 
 def answers(path):

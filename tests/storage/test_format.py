@@ -40,6 +40,7 @@ CONSTANTS = {
         "_WEAK": 0.4,
         "_NOISE": 24,
     },
+    "features.network": {"STRIDE": 4, "MULTIPLE": 32, "_SURROUND": 25, "_DARK": 16},
     "features.gradients": {"STRIDE": 4, "ORIENTATIONS": 12, "CHANNELS": 16},
     "features.hog": {"BINS": 9, "BLOCKS": 4, "TURNS": 18, "CLIP": 0.2, "_NOISE": 0.5, "_POOL": 2},
     "model.appearance.rectangles": {"_OFFSETS": (0, 0.5j), "_EXTRAS": 3},

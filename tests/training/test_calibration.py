@@ -56,7 +56,7 @@ def test_the_covariance_is_scaled_to_the_real_errors():
 def test_the_threshold_keeps_the_objects_and_rejects_what_scores_well_below_them(negative):
     scores = np.random.default_rng(0).normal(5, 0.5, 200)
     threshold, softness = ThresholdRule(0.05, lambda _: 0.3).place(scores, negative)
-    presence = Calibration(threshold=threshold, softness=softness).presence
+    presence = Calibration(presence_curve=(threshold, softness)).presence
     assert np.mean([presence(score) > 0.99 for score in scores]) >= 0.95
     assert threshold <= np.quantile(scores, 0.05) - 0.3
     assert (presence(negative) < 0.1) == (negative <= 0)

@@ -65,6 +65,9 @@ class Calibration:
     threshold, softness
         The score at which an object is as likely there as not, and the change in score that
         multiplies those odds by e. None if unknown.
+    presence_curve
+        The same two for the question whether the image has any object. It is more lenient, since
+        the best answer need not be told from pieces and reflections of other objects.
     """
 
     weights: np.ndarray = field(default_factory=lambda: PRIOR_WEIGHTS)
@@ -73,12 +76,13 @@ class Calibration:
     inflation: float = 1.0
     threshold: float | None = None
     softness: float = 1.0
+    presence_curve: tuple[float, float] | None = None
 
     def presence(self, score: float) -> float:
         """The probability that a detection with this score is an object at all."""
-        if self.threshold is None:
+        if self.presence_curve is None:
             return 1.0
-        return float(sigmoid((score - self.threshold) / self.softness))
+        return float(sigmoid((score - self.presence_curve[0]) / self.presence_curve[1]))
 
     def visible(self, evidence: Evidence) -> np.ndarray:
         intercept, slope = self.visibility

@@ -9,6 +9,7 @@ from partwise.data.pose import Pose
 from partwise.data.skeleton import Skeleton
 from partwise.detector.calibration import Calibration, Evidence
 from partwise.detector.detection import Detection, Estimator
+from partwise.detector.position_prior import PositionPrior
 from partwise.detector.scales import SearchScales
 from partwise.detector.stage import Heatmaps, Stage
 from partwise.detector.summary import Summary
@@ -40,6 +41,10 @@ class Detector:
         Each training image's `ImagePyramid.digest`, by which evaluation knows them again.
     redness
         Red less blue at each point in the training images, which tells RGB from BGR. May be empty.
+    retry_below, position_prior
+        An answer whose score, less the prior's penalty, is below this is compared with others.
+    brightness
+        An image whose `ImagePyramid.brightness` is lower is brightened to this.
     """
 
     skeleton: Skeleton
@@ -52,6 +57,9 @@ class Detector:
     summary: Summary = field(default_factory=Summary)
     training_digests: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     redness: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    retry_below: float = -np.inf
+    position_prior: PositionPrior | None = None
+    brightness: float = 0.0
 
     def pose(self, detection: Detection, image_size: tuple[int, int]) -> Pose:
         """A detection with its calibrated confidence."""

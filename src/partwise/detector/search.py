@@ -1,5 +1,6 @@
 """Running a detector on one image: the search over scales, then the refiners and NMS."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,9 @@ MOST_OBJECTS = 100
 _LIKELY_VIEW = 0.07
 #: So is the best pose this many object sizes away, if it scores less than this below, per part.
 _ELSEWHERE, _NEXT_OBJECT = 0.5, 2.0
+#: How many other places a doubtful answer is compared with, and their distance in object sizes.
+_OTHER_PLACES, _APART = 2, 0.25
+_MOST_GAIN = 8
 
 
 class ScoredImage:
@@ -38,12 +42,16 @@ class ScoredImage:
         self.detector = detector
         self.pyramid = pixels if isinstance(pixels, ImagePyramid) else ImagePyramid(pixels)
         self.size = self.pyramid.size
+        if detector.brightness and (level := self.pyramid.brightness) < detector.brightness:
+            self.pyramid = self.pyramid.brightened(
+                min(detector.brightness / (level + 1), _MOST_GAIN)
+            )
         self._soft = detector.estimator != "best"
-        self._levels = self._score_levels(fallback=False)
+        self._levels = self._usual = self._score_levels(fallback=False)
         if detector.scales.fallback_zooms:
             beliefs = self._likeliest(self._levels).beliefs(soft=self._soft)
             if score_of(beliefs, detector.estimator) < detector.scales.fallback_below:
-                self._levels += self._score_levels(fallback=True)
+                self._levels = self._usual + self._fallback
 
     def best(self, hints: Hints = NO_HINTS) -> Pose:
         """The most likely object. If there is none, its confidence is low."""
@@ -113,9 +121,51 @@ class ScoredImage:
                     kept.append(refined)
         return kept
 
+    def elsewhere(self, objects: Sequence[np.ndarray]) -> Detection | None:
+        """The best detection that keeps clear of some ``(points, 2)`` objects, if there is room."""
+        levels = self._levels
+        for xy in objects:
+            middle = np.broadcast_to(np.nanmean(xy, axis=0), xy.shape)
+            radius = 0.9 * object_size(xy, (min(self.size) // 5,) * 2)
+            levels = [level.suppressed(middle, radius) for level in levels]
+        proposal = self._propose(levels, one_pose=True)
+        return self._refine(proposal, []) if np.isfinite(proposal.score) else None
+
     @cached_property
     def _unhinted(self) -> Detection:
-        return self._refine(self._propose(self._levels), [])
+        """The search's answer or, if that is doubtful, the best of several after refining each."""
+        cache: list[Heatmaps] = []
+        first, prior = (
+            self._refine(self._propose(self._levels), cache),
+            self.detector.position_prior,
+        )
+
+        def merit(detection: Detection) -> float:
+            return detection.score - (prior.penalty(detection.xy, self.size) if prior else 0)
+
+        if merit(first) >= self.detector.retry_below:
+            return first
+        others = [self._refine(proposal, cache) for proposal in self._retries(first)]
+        best = max([first, *others], key=merit)
+        # The search can be well off for a rare pose, so the window is laid on the refined points.
+        realigned = self._refine(best.passes[0].at(best.xy), cache)
+        return max(best, realigned, key=merit)
+
+    @cached_property
+    def _fallback(self) -> list[Heatmaps]:
+        return self._score_levels(fallback=True)
+
+    def _retries(self, first: Detection) -> list[Detection]:
+        """The search's best poses: facing each way, at the fallback scales, and in other places."""
+        ways = ([one for one in self._usual if one.view.mirrored == way] for way in (False, True))
+        proposals = [self._propose(some, one_pose=True) for some in (*ways, self._fallback) if some]
+        levels, latest = self._usual, self._propose(self._usual, one_pose=True)
+        least, radius = latest.score - _NEXT_OBJECT, _APART * object_size(first.xy, self.size)
+        for _ in range(_OTHER_PLACES):
+            if latest.score > least:
+                levels = [level.suppressed(latest.xy, radius) for level in levels]
+                proposals.append(latest := self._propose(levels, one_pose=True))
+        return [proposal for proposal in proposals if proposal.score > least]
 
     def _score_levels(self, fallback: bool) -> list[Heatmaps]:
         stage, scales = self.detector.search, self.detector.scales

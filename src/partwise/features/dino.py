@@ -4,7 +4,6 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.util import find_spec
@@ -15,6 +14,7 @@ import cv2
 import numpy as np
 
 from partwise.features.batching import Batcher
+from partwise.features.devices import best_device, fastest_precision
 from partwise.features.gradients import STRIDE, Gradients
 from partwise.features.levels import Level
 from partwise.support.errors import InputError, missing_extra
@@ -72,10 +72,10 @@ class Dino:
         return replace(self, fingerprint=self._network()[1])
 
     def extract(self, pixels: np.ndarray) -> list[np.ndarray]:
-        return self.extract_batch([pixels])[0]
+        return [*self.gradients.extract(pixels), self.tokens([pixels])[0]]
 
-    def extract_batch(self, views: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
-        """The maps of several views of one size, from one run of the network."""
+    def tokens(self, views: Sequence[np.ndarray]) -> np.ndarray:
+        """``(views, rows, columns, 384)`` for views of one size, from one run of the network."""
         network, _ = self._network()
         height, width = views[0].shape[:2]
         cell = max(self.cell, np.sqrt(height * width / _MOST_TOKENS))
@@ -84,10 +84,7 @@ class Dino:
         resized = np.array([cv2.resize(v, size, interpolation=cv2.INTER_CUBIC) for v in views])
         planes = resized.reshape(*resized.shape[:3], -1) / np.float32(255)
         tokens = network((planes - _MEAN) / _DEVIATION) * np.float32(self.gain)
-        return [
-            [*self.gradients.extract(view), own.reshape(rows, columns, _WIDTH)]
-            for view, own in zip(views, tokens, strict=True)
-        ]
+        return tokens.reshape(len(views), rows, columns, _WIDTH)
 
     def _network(self) -> tuple[_Network, str]:
         if not is_installed():
@@ -134,19 +131,10 @@ def _load(folder: str | None) -> tuple[_Network, str]:
     ):
         digest.update(weights.detach().numpy().tobytes())
     network.layernorm = torch.nn.LayerNorm(_WIDTH, elementwise_affine=False)
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    device = "mps" if torch.backends.mps.is_available() else device
+    device = best_device()
     run = partial(_run, network.eval().to(device))
     # A CPU's cores are already full with an image each, and gain nothing from a batch.
     return run if device == "cpu" else Batcher(run), digest.hexdigest()[:16]
-
-
-def _has_bfloat16(device: str) -> bool:
-    import torch
-
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _run(network: Any, images: np.ndarray) -> np.ndarray:
@@ -156,8 +144,6 @@ def _run(network: Any, images: np.ndarray) -> np.ndarray:
         # Worker threads already fill the cores.
         torch.set_num_threads(1)
     device = network.device.type
-    # Even when disabled, autocast checks that the device supports the type.
-    precision = torch.autocast(device, torch.bfloat16) if _has_bfloat16(device) else nullcontext()
-    with torch.inference_mode(), precision:
+    with torch.inference_mode(), fastest_precision(device):
         batch = torch.from_numpy(images).permute(0, 3, 1, 2).to(device)
         return network(batch).last_hidden_state[:, 1:].float().cpu().numpy()

@@ -16,6 +16,18 @@ from partwise.support.threads import Mapper
 
 def example_loss(model: PartModel, example: Example) -> tuple[float, np.ndarray]:
     """Minus the targets' log-likelihood, and its gradient: expected less observed features."""
+    loss, marginals, pairs = residuals(model, example)
+    return loss, model.expected(example.encoded, marginals, pairs)
+
+
+def residuals(
+    model: PartModel, example: Example, may_be_absent: bool = False
+) -> tuple[float, list[np.ndarray], dict[int, np.ndarray]]:
+    """The loss, with its gradients on each part's heatmap and on each edge's weights, by child.
+
+    With ``may_be_absent``, "no object" is one more outcome, of score 0. That gives scores an
+    absolute meaning, and lets an `Example.empty` view be learned from.
+    """
     encoded, targets = example.encoded, example.targets
     unaries = model.unaries(encoded)
     loss = -sum(
@@ -26,8 +38,14 @@ def example_loss(model: PartModel, example: Example) -> tuple[float, np.ndarray]
     for part, states in example.excluded.items():
         unaries[part].ravel()[states] = FORBIDDEN
     beliefs = model.beliefs(encoded, unaries, soft=True)
-    loss += beliefs.total
+    total = float(np.logaddexp(beliefs.total, 0)) if may_be_absent else beliefs.total
+    loss += total
     marginals, pairs = beliefs.expectations()
+    if total > beliefs.total + 1e-6:
+        for expected in (*marginals, *pairs.values()):
+            expected *= np.exp(max(beliefs.total - total, -20))
+    if example.empty:
+        return loss, marginals, pairs
 
     if example.pair_features is None:
         example.pair_features = model.pair_features(encoded, targets)
@@ -47,14 +65,14 @@ def example_loss(model: PartModel, example: Example) -> tuple[float, np.ndarray]
                 marginals[part] -= marginal
         for child, features in inferred_pairs.items():
             pairs[parts[child]] -= features
-    return loss, model.expected(encoded, marginals, pairs)
+    return loss, marginals, pairs
 
 
 def _complete(
     model: PartModel, example: Example, unaries: Sequence[np.ndarray]
 ) -> tuple[list[int], Beliefs]:
     """Sum over the unlabelled parts' states, with their neighbours held at their targets."""
-    targets = example.targets
+    targets = example.drawn or example.targets
     parent_of = {c: p for p, c in model.tree.edges if targets[p] is None or targets[c] is None}
     unlabelled = [part for part, target in enumerate(targets) if target is None]
     parts = sorted({*unlabelled, *parent_of, *parent_of.values()})

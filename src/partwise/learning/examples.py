@@ -24,6 +24,11 @@ class Example:
     right
         By part, the flat states that ``margin`` accepts as the label's. For a part that is left
         out, it accepts those nearby.
+    drawn
+        One state drawn from each target, at which it is held while unlabelled parts are summed out.
+        Without it, a flexible model can lower its loss by favouring a different one in each term.
+    empty
+        The view shows no object.
     """
 
     encoded: EncodedView
@@ -31,6 +36,8 @@ class Example:
     hidden: frozenset[int] = frozenset()
     excluded: dict[int, np.ndarray] = field(default_factory=dict)
     right: dict[int, np.ndarray] = field(default_factory=dict)
+    drawn: Sequence[Target | None] = ()
+    empty: bool = False
     #: The labelled edges' features, kept by the learner that first needs them.
     pair_features: dict[int, np.ndarray] | None = field(default=None, repr=False)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from copy import copy as shallow_copy
 
 import cv2
 import numpy as np
@@ -25,6 +26,18 @@ class ImagePyramid:
         sha = hashlib.sha256(np.ascontiguousarray(self._levels[0][::4]).data)
         return int.from_bytes(sha.digest()[:8])
 
+    @cached_property
+    def brightness(self) -> float:
+        """The level that a hundredth of the pixels exceed. `drop_detail` keeps it."""
+        step = max(round(math.sqrt(self.size[0] * self.size[1]) / 40), 1)
+        few = self._levels[0][::step, ::step].ravel()
+        return float(np.partition(few, rank := int(0.99 * len(few)))[rank])
+
+    def brightened(self, gain: float) -> "ImagePyramid":
+        other = shallow_copy(self)
+        other._levels = {n: cv2.convertScaleAbs(one, alpha=gain) for n, one in self._levels.items()}
+        return other
+
     def draw(self, view: View) -> np.ndarray:
         """The view's pixels. Beyond the image, its border is repeated."""
         level = self._level(view.zoom)
@@ -43,7 +56,7 @@ class ImagePyramid:
 
         Between the two corners of ``box``, keep enough for views of up to ``box_zoom``.
         """
-        self.digest  # noqa: B018  (computed while the pixels are whole)
+        _ = self.digest, self.brightness  # These need the pixels whole.
         whole = self._level(zoom)
         self._pixels(whole)
         kept = {level: copy for level, copy in self._levels.items() if level >= whole}

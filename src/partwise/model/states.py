@@ -15,6 +15,11 @@ class Target(NamedTuple):
     states: np.ndarray
     shares: np.ndarray
 
+    def draw(self, rng: np.random.Generator) -> "Target":
+        """One of the states, at random by their shares."""
+        index = np.searchsorted(np.cumsum(self.shares)[:-1], rng.random())
+        return Target(self.states[[index]], np.ones(1, np.float32))
+
 
 class States(Protocol):
     """A part's states in one view, named by flat indices into an array of ``shape``."""

@@ -10,6 +10,7 @@ from partwise.detector.detector import Detector
 from partwise.detector.stage import Stage
 from partwise.features import edges, gradients, hog
 from partwise.model.appearance.bars import Bars
+from partwise.model.appearance.network import LearnedAppearance
 from partwise.model.appearance.rectangles import Rectangles
 from partwise.model.appearance.templates import Templates
 from partwise.model.candidates import as_xy, directions
@@ -76,6 +77,8 @@ def rest_pose(detector: Detector) -> RestPose:
     trees = [stage for stage in stages if isinstance(stage, Stage) and stage.model.tree.edges]
     last = trees[-1] if trees else detector.search
     model, appearance = last.model, last.model.appearance
+    if isinstance(appearance, LearnedAppearance) and appearance.templates:
+        appearance = appearance.templates
     if isinstance(appearance, Templates):
         parts = _point_parts(model, appearance)
     elif isinstance(appearance, Bars):
@@ -132,7 +135,7 @@ def _point_parts(model: PartModel, templates: Templates) -> list[Part]:
 
 
 def _read_template(part: Part, templates: Templates, weights: np.ndarray) -> None:
-    """Add the levels that hold orientations; a network's channels have none to draw."""
+    """Add the levels that hold orientations; DINOv2's channels have none to draw."""
     start = 0
     for level in templates.features.levels:
         own = weights[start : start + level.length].reshape(level.taps**2, level.channels)

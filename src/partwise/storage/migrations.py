@@ -34,9 +34,17 @@ def _from_version_1(records: list[Record], arrays: Arrays) -> None:
     for record in records:
         record["class"], names = _RENAMED_IN_2.get(record["class"], (record["class"], {}))
         record["fields"] = {names.get(name, name): v for name, v in record["fields"].items()}
+        if record["class"] == "calibration":
+            curve = [record["fields"][name] for name in ("threshold", "softness")]
+            record["fields"]["presence_curve"] = None if curve[0] is None else curve
     arrays |= {"no digests": np.zeros(0, np.uint64), "no redness": np.zeros(0)}
-    unknown = {"training_digests": {"array": "no digests"}, "redness": {"array": "no redness"}}
-    records[-1]["fields"] |= unknown
+    records[-1]["fields"] |= {
+        "training_digests": {"array": "no digests"},
+        "redness": {"array": "no redness"},
+        "retry_below": {"float": "-inf"},
+        "position_prior": None,
+        "brightness": 0.0,
+    }
 
 
 _STEPS: dict[int, Callable[[list[Record], Arrays], None]] = {1: _from_version_1}

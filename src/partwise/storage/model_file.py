@@ -12,6 +12,7 @@ from safetensors.numpy import save
 from partwise.detector.detector import Detector
 from partwise.detector.stage import Stage
 from partwise.features import dino
+from partwise.model.appearance.network import LearnedAppearance
 from partwise.model.parts import PartModel
 from partwise.storage.migrations import migrate
 from partwise.storage.records import UnknownRecordError, checksum, from_records, to_records
@@ -128,6 +129,8 @@ def _fits(stored: Any, detector: Detector) -> bool:
     if isinstance(stored, PartModel):
         parts = len(stored.tree.order)
         return len(stored.pairs) == parts and stored.weights.shape == (stored.size,)
+    if isinstance(stored, LearnedAppearance):
+        return stored.network is not None and len(stored.network.biases[-1]) == sum(stored.types)
     if isinstance(stored, Stage):
         carried = (part for attachments in stored.attachments for part, _ in attachments)
         return len(stored.attachments) == len(detector.skeleton) and all(

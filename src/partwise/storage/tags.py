@@ -13,6 +13,7 @@ from partwise.detector.detector import Detector
 from partwise.detector.hidden_parts import HiddenOffsets
 from partwise.detector.mean_shape import MeanShape
 from partwise.detector.polish import Polish
+from partwise.detector.position_prior import PositionPrior
 from partwise.detector.scales import SearchScales
 from partwise.detector.stage import Stage
 from partwise.detector.summary import Summary
@@ -20,9 +21,11 @@ from partwise.features.dino import Dino
 from partwise.features.edges import EdgePatches
 from partwise.features.fourier import Fourier
 from partwise.features.gradients import Gradients
+from partwise.features.network import Network
 from partwise.features.skin import Skin
 from partwise.inference.tree import Tree
 from partwise.model.appearance.bars import Bars
+from partwise.model.appearance.network import LearnedAppearance
 from partwise.model.appearance.rectangles import Rectangles
 from partwise.model.appearance.templates import Templates
 from partwise.model.pairwise.hinges import Distance, Hinge, Potts
@@ -37,11 +40,15 @@ TAGS: dict[str, tuple[type, str]] = {
     "detector": (
         Detector,
         "skeleton colour search scales refiners estimator calibration summary training_digests "
-        "redness",
+        "redness retry_below position_prior brightness",
     ),
     "skeleton": (Skeleton, "names edges sticks category"),
     "scales": (SearchScales, "zooms side relative fallback_zooms fallback_below mirror prior"),
-    "calibration": (Calibration, "weights offsets visibility inflation threshold softness"),
+    "position-prior": (PositionPrior, "low high ramp"),
+    "calibration": (
+        Calibration,
+        "weights offsets visibility inflation threshold softness presence_curve",
+    ),
     "summary": (
         Summary,
         "recipe learner images objects objective gap heldout_images heldout_error part_errors "
@@ -57,6 +64,8 @@ TAGS: dict[str, tuple[type, str]] = {
     "tree": (Tree, "parents"),
     # Appearance terms and their features
     "templates": (Templates, "features types hideable shrinkage"),
+    "learned": (LearnedAppearance, "network types hideable templates"),
+    "network": (Network, "kernels biases takes_tokens"),
     "bars": (Bars, "boxes angles stride"),
     "rectangles": (Rectangles, "boxes turns phase hideable skin lift"),
     "gradients": (Gradients, "taps noise smoothed"),

@@ -65,28 +65,16 @@ class SearchViews:
 
         The search will meet images with no object, objects at the wrong size, and whole images.
         """
-        sample, view, _, _, rng = augmented
-        points = view.from_image(sample.xy[sample.located])
+        points = augmented.view.from_image(augmented.sample.xy[augmented.sample.located])
         low = points.min(axis=0) - 2 * CLEARANCE * self.zoom
         high = points.max(axis=0) + 2 * CLEARANCE * self.zoom
         (left, top), (right, bottom) = np.clip([low, high], 0, self.size).astype(int)
         sides = pixels[:, :left], pixels[:, right:], pixels[:top], pixels[bottom:]
-        side, choice = max(sides, key=np.size), rng.random()
-        size = side.shape[1], side.shape[0]
+        side, choice = max(sides, key=np.size), augmented.rng.random()
         if not side.size or choice > 0.8:
             return
-        if choice < 0.25:
-            side[:] = clutter(side.shape, rng)
-        elif choice < 0.45:
-            detail = rng.dirichlet(np.full(len(sample.xy), 0.5)) @ sample.xy
-            enlarged = view.linear * rng.uniform(2, 3.5)
-            side[:] = sample.pyramid.draw(View.around(detail, enlarged, size))
-        else:
-            elsewhere = View.around(rng.uniform(0, sample.pyramid.size), view.linear, size)
-            objects = elsewhere.from_image(np.vstack([sample.xy, *sample.others]))
-            beyond = np.maximum(-objects, objects - size).max(axis=1)
-            if beyond.min() > 2 * CLEARANCE * self.zoom:
-                side[:] = sample.pyramid.draw(elsewhere)
+        if (other := _no_object(augmented, side.shape, self.zoom, choice)) is not None:
+            side[:] = other
 
 
 @dataclass(frozen=True)
@@ -214,6 +202,31 @@ class Augmenter:
         pixels = relit(pixels, augmented.rng)
         patch_over(pixels, 1.2 * CLEARANCE * self.views.zoom, augmented.rng)
         return pixels
+
+    def negative(self, augmented: AugmentedSample, faces_one_way: bool) -> np.ndarray:
+        """Pixels of the view's size with no object, or with one that faces the wrong way."""
+        pixels, rng = augmented.draw(), augmented.rng
+        if faces_one_way and rng.random() < 0.4 and not len(augmented.others):
+            return relit(np.ascontiguousarray(pixels[:, ::-1]), rng)
+        while (other := _no_object(augmented, pixels.shape, self.views.zoom, rng.random())) is None:
+            pass
+        return relit(other, rng)
+
+
+def _no_object(
+    augmented: AugmentedSample, shape: tuple[int, ...], zoom: float, choice: float
+) -> np.ndarray | None:
+    """By rising ``choice``: clutter, an enlarged detail, or elsewhere if no object is there."""
+    (sample, view, _, _, rng), size = augmented, (shape[1], shape[0])
+    if choice < 0.25:
+        return clutter(shape, rng)
+    if choice < 0.45:
+        detail = rng.dirichlet(np.full(len(sample.xy), 0.5)) @ sample.xy
+        return sample.pyramid.draw(View.around(detail, view.linear * rng.uniform(2, 3.5), size))
+    elsewhere = View.around(rng.uniform(0, sample.pyramid.size), view.linear, size)
+    objects = elsewhere.from_image(np.vstack([sample.xy, *sample.others]))
+    beyond = np.maximum(-objects, objects - size).max(axis=1)
+    return sample.pyramid.draw(elsewhere) if beyond.min() > 2 * CLEARANCE * zoom else None
 
 
 def _alignment(sample: Sample, mirror: bool) -> Alignment:

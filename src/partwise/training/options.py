@@ -54,8 +54,10 @@ class Options:
     recipe: Annotated[RecipeName, About("The kind of model.")] = "auto"
     learner: Annotated[Learner | None, About("By default, the recipe's own.")] = None
     features: Annotated[
-        Literal["auto", "classic", "deep"],
-        About("'deep' adds a pretrained network and needs that extra."),
+        Literal["auto", "classic", "learned", "deep"],
+        About(
+            "'learned' adds a network trained on the labels, and 'deep' DINOv2. Both need 'deep'."
+        ),
     ] = "auto"
     effort: Annotated[
         float,
@@ -175,7 +177,10 @@ class Options:
     def _check_combinations(self) -> None:
         conflicts = {
             f"--recipe {self.recipe} has its own features. Leave out --features {self.features}, "
-            "or use --recipe auto.": self.features == "deep" and self.recipe != "auto",
+            "or use --recipe auto.": self.features in ("learned", "deep") and self.recipe != "auto",
+            "--features learned needs --learner conditional. Use that, or --features classic.": (
+                self.features == "learned" and self.chosen_learner != "conditional"
+            ),
             "--optimiser two-stage needs Gaussian springs, which --recipe auto lacks. Use lbfgs, "
             "or --recipe patches or limbs.": (self.optimiser, self.recipe) == ("two-stage", "auto"),
             "--structure learns a tree and --tree gives one. Use only one of them.": (

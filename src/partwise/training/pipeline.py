@@ -21,6 +21,9 @@ from partwise.training.shape_statistics import ShapeStatistics, shape_statistics
 from partwise.training.threshold import ThresholdRule, with_threshold
 from partwise.training.validation import FoldModel, choose_folds
 
+#: A model bears images down to this share of its dimmest training image's brightness.
+_DIMMER = 0.8
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingRun:
@@ -94,7 +97,14 @@ def run_pipeline(
         choices=(*detector.summary.choices, *left_out),
     )
     digests = np.unique(np.array([sample.pyramid.digest for sample in dataset.samples], np.uint64))
-    return replace(detector, summary=summary, training_digests=digests, redness=dataset.redness)
+    dimmest = min(sample.pyramid.brightness for sample in dataset.samples)
+    return replace(
+        detector,
+        summary=summary,
+        training_digests=digests,
+        redness=dataset.redness,
+        brightness=_DIMMER * dimmest,
+    )
 
 
 def _check_labels(labels: Labels, options: Options) -> None:

@@ -53,7 +53,8 @@ def with_threshold(
     """The detector with a threshold between held-out objects' scores and those of negatives.
 
     The negatives are drawn clutter, and the best thing that is no object in the user's own images.
-    The kind that typically scores higher counts.
+    The kind that typically scores higher counts. For presence, that thing must be far from
+    every object, and so what would be left if they were gone.
     """
     count, samples = len(dataset.labels), dataset.samples
     size = np.median([np.minimum(s.pyramid.size, 6 * s.alignment.size) for s in samples], axis=0)
@@ -69,10 +70,13 @@ def with_threshold(
         scores = np.array([ScoredImage(detector, one).detection().score for one in fitted])
         scores -= (scores - negative) / 3
     some = dataset.whole(range(0, count, count // _NEGATIVES + 1))
-    if own := [score for more in mapper(partial(_extra_scores, detector), some) for score in more]:
-        negative = max(negative, float(np.median(own)))
-    threshold, softness = rule.place(scores, negative)
-    calibration = replace(detector.calibration, threshold=threshold, softness=softness)
+    kinds = zip(*mapper(partial(_negative_scores, detector), some), strict=True)
+    extra, far = (np.median([s for s in kind if s is not None] or [negative]) for kind in kinds)
+    threshold, softness = rule.place(scores, max(negative, extra))
+    curve = min((threshold, softness), rule.place(scores, max(negative, far)))
+    calibration = replace(
+        detector.calibration, threshold=threshold, softness=softness, presence_curve=curve
+    )
     return replace(detector, calibration=calibration)
 
 
@@ -81,8 +85,8 @@ def _clutter_score(detector: Detector, shape: tuple[int, ...], seed: int, number
     return ScoredImage(detector, pixels).detections(1)[0].score
 
 
-def _extra_scores(detector: Detector, image: LabelledPyramid) -> list[float]:
-    """The score of one more object than the image has, if there is room for one."""
-    pyramid, objects = image
-    detections = ScoredImage(detector, pyramid).detections(len(objects) + 1)
-    return [detection.score for detection in detections[len(objects) :]]
+def _negative_scores(detector: Detector, image: LabelledPyramid) -> list[float | None]:
+    """The scores of one more object than the image has, and of the best one far from them all."""
+    scored, objects = ScoredImage(detector, image[0]), [one.xy for one in image[1]]
+    extra = next(iter(scored.detections(len(objects) + 1)[len(objects) :]), None)
+    return [one.score if one else None for one in (extra, scored.elsewhere(objects))]

@@ -56,13 +56,21 @@ class HeldOutResult:
 
 @dataclass(frozen=True, eq=False)
 class FoldModel:
-    """A detector that has seen only ``samples``, and how it does on the images ``held`` out."""
+    """A detector that has seen only ``samples``, and how it does on the images ``held`` out.
+
+    Attributes
+    ----------
+    stand_in
+        It lacks the final detector's network. Its errors still show how recordings differ, but its
+        scores are on another scale.
+    """
 
     detector: Detector
     samples: Sequence[Sample]
     held: Sequence[int]
     dataset: Dataset
     mapper: Mapper
+    stand_in: bool = False
 
     def having(self, detector: Detector) -> "FoldModel":
         return replace(self, detector=detector)
@@ -106,7 +114,7 @@ def results_of(models: Sequence[FoldModel]) -> list[HeldOutResult]:
 
 def found_objects(models: Sequence[FoldModel]) -> list[HeldOutResult]:
     """The results whose object was found, however well its parts were; all, if none was."""
-    results = results_of(models)
+    results = results_of([model for model in models if not model.stand_in])
     return [
         one for one in results if np.nanmedian(one.errors) < 4 * TOLERANCE * one.size
     ] or results

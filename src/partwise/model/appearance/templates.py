@@ -70,7 +70,7 @@ class Templates:
         return self.from_maps(self.features.extract(pixels))
 
     def from_maps(self, maps: Sequence[np.ndarray]) -> EncodedView:
-        return EncodedView(_grids(self.types, self.hideable, *maps[0].shape[:2], self.stride), maps)
+        return EncodedView(grids(self.types, self.hideable, *maps[0].shape[:2], self.stride), maps)
 
     def scores(self, weights: np.ndarray, encoded: EncodedView) -> list[np.ndarray]:
         templates = weights.reshape(-1, self.length)
@@ -130,9 +130,10 @@ class Templates:
 
 
 @lru_cache(256)
-def _grids(
+def grids(
     types: tuple[int, ...], hideable: tuple[bool, ...], rows: int, columns: int, stride: int
 ) -> tuple[Grid, ...]:
+    """Each part's states in a view of so many cells."""
     pairs = zip(types, hideable, strict=True)
     return tuple(Grid(count, rows, columns, stride, hides) for count, hides in pairs)
 

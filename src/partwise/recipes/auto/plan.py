@@ -1,6 +1,6 @@
 """Each pass's resolution, features and amount of work, set from the labels' statistics."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +36,6 @@ class Plan:
         How many augmented views the learner sees.
     distinct
         How many of them differ, where features are too costly to compute afresh; else None.
-    maps
-        Those features by view, kept so that each is computed once for all the fits.
     """
 
     views: SearchViews | AlignedViews
@@ -48,7 +46,6 @@ class Plan:
     shrinkage: float
     examples: int
     distinct: int | None = None
-    maps: dict[tuple[int, int], list[np.ndarray]] = field(default_factory=dict, repr=False)
 
 
 def plan_dino(folder: str | None) -> Dino:
@@ -103,7 +100,9 @@ def plan_scales(statistics: ShapeStatistics, search: Plan) -> SearchScales:
     # A larger view has more states to sum over, and a fallback should have to earn its place.
     prior = -2.0, float(2 * _FALLBACK_PENALTY / (np.log(fallback[1] / fallback[0]) / 2) ** 2)
     mirror = bool(statistics.mean_shape.flip_indices)
-    return replace(scales, fallback_zooms=fallback, mirror=mirror, prior=prior)
+    return replace(
+        scales, fallback_zooms=fallback, fallback_below=-np.inf, mirror=mirror, prior=prior
+    )
 
 
 def _examples(statistics: ShapeStatistics, usual: float, effort: float) -> int:

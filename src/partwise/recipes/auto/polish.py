@@ -8,12 +8,11 @@ import numpy as np
 
 from partwise.detector.detector import Detector
 from partwise.detector.polish import STRIP, Polish, describe_strip, draw_strip
-from partwise.recipes.auto.plan import MOST_ZOOM, Plan
-from partwise.recipes.auto.stages import augmenter_for
+from partwise.recipes.auto.plan import MOST_ZOOM
+from partwise.recipes.auto.stages import StageTrainer
 from partwise.training.augmentation import Augmenter
 from partwise.training.photometric import relit
-from partwise.training.pipeline import TrainingRun
-from partwise.training.samples import Dataset, Sample
+from partwise.training.samples import Sample
 from partwise.training.validation import FoldModel, error, offsets_of, results_of
 
 _RIDGE = 1.0
@@ -27,16 +26,14 @@ _USUAL_SHARE, _USUAL_WEIGHT = 0.7, 30
 
 @dataclass(frozen=True)
 class Polisher:
-    run: TrainingRun
-    closer: Plan
-    dataset: Dataset
+    closer: StageTrainer
 
     def polish(
         self, detector: Detector, fold_models: list[FoldModel]
     ) -> tuple[Detector, list[FoldModel]]:
         """Add ever sharper polishes to the detector and the folds', while each gains much."""
-        zoom, usual = self.closer.views.zoom, self.run.statistics.sizes.usual
-        sharpest = max(min(MOST_ZOOM * usual, self.dataset.sharpest), zoom)
+        zoom, usual = self.closer.plan.views.zoom, self.closer.run.statistics.sizes.usual
+        sharpest = max(min(MOST_ZOOM * usual, self.closer.dataset.sharpest), zoom)
         for _ in range(3):
             off = self._typical_miss(fold_models) if fold_models else 0.8 / zoom
             patch_zoom = float(np.clip(_BEST_SCATTER / (1.3 * off), zoom, sharpest))
@@ -57,7 +54,7 @@ class Polisher:
                 m.having(_then(m.detector, p, share))
                 for m, p in zip(fold_models, polishes, strict=True)
             ]
-            detector = _then(detector, fit(self.dataset.samples, 1), share)
+            detector = _then(detector, fit(self.closer.dataset.samples, 1), share)
             if gain < 0.2:
                 break
         return detector, fold_models
@@ -66,7 +63,7 @@ class Polisher:
         """The median held-out error, in the mean shape's units."""
         size = (
             np.median([result.size for result in results_of(fold_models)])
-            / self.run.statistics.sizes.usual
+            / self.closer.run.statistics.sizes.usual
         )
         return max(float(np.median(np.hypot(*offsets_of(fold_models).T)) * size), 1e-6)
 
@@ -74,8 +71,8 @@ class Polisher:
         self, magnification: float, scatter: float, samples: Sequence[Sample], share: float
     ) -> Polish:
         """Learn from points that are off by ``scatter`` patch pixels along each axis."""
-        run, points = self.run, self.closer.points
-        augmenter = augmenter_for(run, self.closer, samples)
+        run, points = self.closer.run, self.closer.plan.points
+        augmenter = self.closer.augmenter(samples)
         thrift = min(1, np.sqrt(25 / len(points)))
         count = max(int(_VIEWS * share * run.options.effort * thrift), 100)
         chunks = [range(start, min(start + 25, count)) for start in range(0, count, 25)]

@@ -1,7 +1,8 @@
-"""Training one tree pass to its plan."""
+"""One tree pass of a plan: its structure, its examples, and fitting its templates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -11,17 +12,22 @@ from partwise.features.dino import Dino
 from partwise.learning.examples import Example, others_states
 from partwise.learning.structure import given_tree, most_rigid_tree, offset_costs
 from partwise.model.appearance.templates import Templates
+from partwise.model.parts import PartModel
 from partwise.model.states import Grid
+from partwise.model.terms import EncodedView
 from partwise.recipes.auto.part_types import PartTypes, build_model, cluster_types
 from partwise.recipes.auto.plan import Plan, plan_scales
 from partwise.support.progress import retitled
-from partwise.training.augmentation import CLEARANCE, AlignedViews, Augmenter
+from partwise.training.augmentation import CLEARANCE, AlignedViews, AugmentedSample, Augmenter
 from partwise.training.learners import Learned, Schedule, learn
 from partwise.training.negatives import encode_backgrounds
 from partwise.training.pipeline import TrainingRun
 from partwise.training.samples import Dataset, Sample
 
 _DINO_BATCH = 4
+
+#: DINOv2's float16 tokens by `AugmentedSample.key`, kept so that each is computed only once.
+Tokens = dict[tuple[int, int], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +37,26 @@ class ExampleSupply:
     augmenter: Augmenter
     part_types: PartTypes
     templates: Templates
-    maps: dict[tuple[int, int], list[np.ndarray]]
+    tokens: Tokens
 
     def __call__(self, number: int) -> Example:
-        one, points, features = (
-            self.augmenter[number],
-            self.part_types.points,
-            self.templates.features,
+        one, features = self.augmenter[number], self.templates.features
+        pixels = self.augmenter.pixels(one)
+        if isinstance(features, Dino):
+            maps = [*features.gradients.extract(pixels), self.tokens[one.key].astype(np.float32)]
+        else:
+            maps = list(features.extract(pixels))
+        return self.labelled(one, self.templates.from_maps(maps))
+
+    def labelled(self, one: AugmentedSample, encoded: EncodedView) -> Example:
+        """A view's labels as targets among its states."""
+        points = self.part_types.points
+        xy, hidden, located = (
+            one.xy[points],
+            one.hidden[points],
+            one.sample.located[one.order[points]],
         )
-        maps = self.maps.get(one.key) or features.extract(self.augmenter.pixels(one))
-        encoded, xy, hidden = self.templates.from_maps(maps), one.xy[points], one.hidden[points]
-        types, located = self.part_types.types(xy, hidden), one.sample.located[one.order[points]]
-        targets = []
+        types, targets = self.part_types.types(xy, hidden), []
         for part, grid in enumerate(encoded.states):
             assert isinstance(grid, Grid)
             targets.append(grid.around(xy[part], types[part]) if located[part] else None)
@@ -51,73 +65,87 @@ class ExampleSupply:
         return Example(encoded, targets, frozenset(np.flatnonzero(hidden).tolist()), excluded)
 
 
-def augmenter_for(run: TrainingRun, plan: Plan, samples: Sequence[Sample]) -> Augmenter:
-    statistics, variants = run.statistics, None
-    if plan.distinct:
-        count = len(statistics.shapes)
-        variants = max(round(plan.distinct / count), 1)
-        # An even share of the objects, the same ones whichever are held out.
-        samples = [
-            s for s in samples if s.number * plan.distinct % count < plan.distinct
-        ] or samples
-    seed = 2 * run.options.seed + isinstance(plan.views, AlignedViews)
-    mirror = bool(statistics.symmetry)
-    return Augmenter(samples, plan.views, statistics.flip_indices, mirror, seed, variants)
+@dataclass(eq=False)
+class StageTrainer:
+    """Fits one pass to any of a dataset's samples, always with the same tree and part types.
+
+    Attributes
+    ----------
+    model
+        The unfitted model, whose springs describe all the labels.
+    """
+
+    run: TrainingRun
+    dataset: Dataset
+    plan: Plan
+    model: PartModel = field(init=False)
+    _tokens: Tokens = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        plan, names, given = self.plan, self.run.labels.skeleton.names, self.run.options.tree
+        augmenter = self.augmenter(self.dataset.samples)
+        self._rng = np.random.default_rng(augmenter.seed)
+        views = [augmenter[n] for n in range(int(np.clip(len(self.dataset.samples), 300, 2000)))]
+        xy, labelled, hidden = (
+            np.array([getattr(one, name) for one in views])[:, plan.points]
+            for name in ("xy", "labelled", "hidden")
+        )
+        stride = plan.features.levels[0].stride
+        if given is not None and len(plan.points) == len(names):
+            tree = given_tree(names, given)
+        else:
+            tree = most_rigid_tree(offset_costs(labelled, stride / 2))
+        types = cluster_types(plan.points, tree, xy, hidden, plan.most_types, stride, self._rng)
+        templates = Templates(plan.features, types.counts, types.hideable, plan.shrinkage)
+        self._part_types, self._templates = types, templates
+        self.model = build_model(types, templates, xy, hidden, isinstance(plan.views, AlignedViews))
+
+    def augmenter(self, samples: Sequence[Sample], distinct: int | None = None) -> Augmenter:
+        """The pass's views of some samples; about ``distinct`` different ones over all samples."""
+        statistics, count = self.run.statistics, len(self.run.statistics.shapes)
+        variants, distinct = None, distinct or self.plan.distinct
+        if distinct:
+            variants = max(round(distinct / count), 1)
+            # An even share of the objects, the same ones whichever are held out.
+            samples = [s for s in samples if s.number * distinct % count < distinct] or samples
+        seed = 2 * self.run.options.seed + isinstance(self.plan.views, AlignedViews)
+        mirror = bool(statistics.symmetry)
+        return Augmenter(samples, self.plan.views, statistics.flip_indices, mirror, seed, variants)
+
+    def supply(self, augmenter: Augmenter) -> ExampleSupply:
+        """The augmenter's examples, for which DINOv2 is run now if the pass uses it."""
+        if isinstance(dino := self.plan.features, Dino):
+            numbers = range(len(augmenter.samples) * (augmenter.variants or 1))
+            needed = [number for number in numbers if augmenter[number].key not in self._tokens]
+            batches = [needed[i : i + _DINO_BATCH] for i in range(0, len(needed), _DINO_BATCH)]
+            for done, some in enumerate(
+                self.run.mapper(partial(_tokens, dino, augmenter), batches)
+            ):
+                self._tokens.update(some)
+                self.run.progress("Running DINOv2", done + 1, len(batches))
+        return ExampleSupply(augmenter, self._part_types, self._templates, self._tokens)
+
+    def fit(
+        self, samples: Sequence[Sample], title: str, share: float = 1.0, distinct: int | None = None
+    ) -> tuple[Stage, Learned]:
+        """Fit the templates and springs, with a ``share`` of the planned examples."""
+        run, plan, colour = self.run, self.plan, self.dataset.colour
+        scales = plan_scales(run.statistics, plan)
+        learned = learn(
+            self.model,
+            self.supply(self.augmenter(samples, distinct)),
+            run.options,
+            Schedule(ridge=plan.ridge, examples=int(plan.examples * share)),
+            deepcopy(self._rng),
+            run.mapper,
+            retitled(run.progress, title),
+            encode_backgrounds(run.backgrounds, self.model, scales, colour, run.mapper),
+        )
+        stage = Stage.of_points(learned.model, plan.points.tolist(), len(run.labels.skeleton))
+        return replace(stage, flip_indices=run.statistics.mean_shape.flip_indices), learned
 
 
-def train_stage(
-    run: TrainingRun,
-    dataset: Dataset,
-    plan: Plan,
-    samples: Sequence[Sample],
-    title: str,
-    share: float = 1.0,
-) -> tuple[Stage, Learned]:
-    """Fit a pass to some of the samples, with a ``share`` of the planned examples."""
-    augmenter, names = augmenter_for(run, plan, samples), run.labels.skeleton.names
-    if isinstance(plan.features, Dino):
-        _store_maps(run, plan, plan.features, augmenter)
-    rng = np.random.default_rng(augmenter.seed)
-    views = [augmenter[number] for number in range(int(np.clip(len(samples), 300, 2000)))]
-    xy, labelled, hidden = (
-        np.array([getattr(one, name) for one in views])[:, plan.points]
-        for name in ("xy", "labelled", "hidden")
-    )
-    stride = plan.features.levels[0].stride
-    if run.options.tree is not None and len(plan.points) == len(names):
-        tree = given_tree(names, run.options.tree)
-    else:
-        tree = most_rigid_tree(offset_costs(labelled, stride / 2))
-    part_types = cluster_types(plan.points, tree, xy, hidden, plan.most_types, stride, rng)
-    templates = Templates(plan.features, part_types.counts, part_types.hideable, plan.shrinkage)
-    model = build_model(part_types, templates, xy, hidden, isinstance(plan.views, AlignedViews))
-    scales = plan_scales(run.statistics, plan)
-    learned = learn(
-        model,
-        ExampleSupply(augmenter, part_types, templates, plan.maps),
-        run.options,
-        Schedule(ridge=plan.ridge, examples=int(plan.examples * share)),
-        rng,
-        run.mapper,
-        retitled(run.progress, title),
-        encode_backgrounds(run.backgrounds, model, scales, dataset.colour, run.mapper),
-    )
-    stage = Stage.of_points(learned.model, plan.points.tolist(), len(names))
-    return replace(stage, flip_indices=run.statistics.mean_shape.flip_indices), learned
-
-
-def _store_maps(run: TrainingRun, plan: Plan, dino: Dino, augmenter: Augmenter) -> None:
-    numbers = range(len(augmenter.samples) * (augmenter.variants or 1))
-    needed = [number for number in numbers if augmenter[number].key not in plan.maps]
-    batches = [needed[i : i + _DINO_BATCH] for i in range(0, len(needed), _DINO_BATCH)]
-    for done, maps in enumerate(run.mapper(partial(_maps, dino, augmenter), batches), 1):
-        plan.maps.update(maps)
-        run.progress("Running DINOv2", done, len(batches))
-
-
-def _maps(
-    dino: Dino, augmenter: Augmenter, numbers: Sequence[int]
-) -> dict[tuple[int, int], list[np.ndarray]]:
+def _tokens(dino: Dino, augmenter: Augmenter, numbers: Sequence[int]) -> Tokens:
     batch = [augmenter[number] for number in numbers]
-    maps = dino.extract_batch([augmenter.pixels(one) for one in batch])
-    return {one.key: own for one, own in zip(batch, maps, strict=True)}
+    tokens = dino.tokens([augmenter.pixels(one) for one in batch]).astype(np.float16)
+    return {one.key: own for one, own in zip(batch, tokens, strict=True)}

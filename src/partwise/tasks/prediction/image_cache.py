@@ -16,8 +16,8 @@ from partwise.support.files import file_stamp
 
 #: A file up to this size is compared byte by byte, as it can be rewritten within one clock tick.
 _COMPARED_BYTES = 8_000_000
-#: The presence that all but the weakest few held-out objects have.
-_SURELY_PRESENT = 0.9997
+#: All but the weakest few held-out objects score this many times `softness` above the threshold.
+_USUAL = 8
 #: The least gain in score per part for which an array is taken to be BGR.
 _BGR_GAIN = 0.5
 
@@ -64,12 +64,13 @@ class ImageCache:
         found = rgb.detection()
         score = found.score
         reversed_colours = len(usual) and usual @ redness_at(pixels, found.xy) < 0
-        if calibration.presence(score) > _SURELY_PRESENT and not reversed_colours:
+        threshold = -np.inf if calibration.threshold is None else calibration.threshold
+        if score > threshold + _USUAL * calibration.softness and not reversed_colours:
             return rgb
         bgr = ScoredImage(self.detector, np.ascontiguousarray(pixels[..., ::-1]))
         swapped = bgr.detection().score
         gain = _BGR_GAIN if calibration.threshold is None else 4 * calibration.softness
-        if swapped < score + max(gain, _BGR_GAIN) or calibration.presence(swapped) < 0.5:
+        if swapped < score + max(gain, _BGR_GAIN) or swapped < threshold:
             return rgb
         if not self._warned:
             self._warned = True

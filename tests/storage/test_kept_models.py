@@ -1,4 +1,4 @@
-"""Models that the first release wrote must open whole, and give the same answers."""
+"""Models of every format version must open whole, and give the same answers."""
 
 import json
 
@@ -12,12 +12,12 @@ from partwise.features import dino
 TOLERANCES = {"xy": 0.25, "confidence": 0.03, "spread": 0.1, "score": 0.03, "log_z": 0.03}
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_file_of_format_version_1_gives_its_recorded_answers(name):
-    if "deep" in name and not dino.is_installed():
+@pytest.mark.parametrize("path", sorted(FOLDER.parent.glob("*/*.partwise")), ids=lambda p: p.stem)
+def test_a_kept_file_gives_its_recorded_answers(path):
+    if "deep" in path.name and not dino.is_installed():
         pytest.skip("needs the deep extra")
-    recorded = json.loads((FOLDER / "answers.json").read_text())[name]
-    for measure, values in answers(FOLDER / f"{name}.partwise").items():
+    recorded = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    for measure, values in answers(path).items():
         assert_allclose(values, recorded[measure], atol=TOLERANCES[measure], err_msg=measure)
 
 
