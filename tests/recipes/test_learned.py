@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,6 @@ from films import figure_film
 
 import partwise as pw
 from partwise.features import dino
-from partwise.features.network import network_inputs
-from partwise.media.pyramid import ImagePyramid
 from partwise.plots.model_plot import draw_model
 from partwise.recipes.auto import selection
 from partwise.storage.model_file import fingerprint
@@ -25,19 +24,15 @@ def learned():
 
 
 @needs_deep
-def test_the_network_alone_finds_the_parts(learned):
-    (pixels, truth), look = unseen(), learned.detector.refiners[0]
-    view = learned.posterior(pixels)._heatmaps.view
-    appearance = look.stage.model.appearance
-    heatmaps = appearance.network.heatmaps(network_inputs(ImagePyramid(pixels).draw(view)))
-    peaks = np.array([np.unravel_index(one.argmax(), one.shape)[::-1] for one in heatmaps])
-    assert np.median(np.hypot(*(view.to_image(4 * peaks + 1.5) - truth).T)) < 3
+def test_the_network_finds_the_parts_under_the_tree_without_the_templates(learned):
+    look = learned.detector.refiners[0]
+    model = look.stage.model
+    weights = model.weights.copy()
+    weights[: model.appearance.templates.size] = 0
+    alone = replace(look, stage=replace(look.stage, model=model.with_weights(2 * weights)))
+    detector = replace(learned.detector, refiners=(alone,), retry_below=-np.inf)
+    assert pw.evaluate(pw.Model(detector), draw_figures(8, seed=3))["median"] < 1.5
     assert "a network trained on the labels" in str(learned)
-
-
-def unseen():
-    image = draw_figures(1, seed=3).images[0]
-    return pw.read_image(image.source), image.instances[0].xy
 
 
 @needs_deep

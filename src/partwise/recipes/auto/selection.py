@@ -42,7 +42,7 @@ _BEYOND_NETWORK = 0.25
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _Choice:
     """One choice of appearance, with its models of the folds.
 
     A network has one for the first fold only; ``other_folds`` then keeps the templates' others.
@@ -60,22 +60,22 @@ class _Candidate:
         )
 
     @staticmethod
-    def of(passes: Passes, models: list[FoldModel]) -> "_Candidate":
-        """A candidate whose models retry where they are unsure, as the final one will."""
+    def of(passes: Passes, models: list[FoldModel]) -> "_Choice":
+        """One whose models retry where they are unsure, as the final one will."""
         ruled = [model.having(with_search_rules(model.detector, models)) for model in models]
-        return _Candidate(passes, ruled)
+        return _Choice(passes, ruled)
 
-    def gain_over(self, other: "_Candidate") -> tuple[float, float]:
+    def gain_over(self, other: "_Choice") -> tuple[float, float]:
         """`gain` on the folds that both have."""
         count = min(len(self.models), len(other.models))
         return gain(other.models[:count], self.models[:count])
 
-    def with_network(self) -> "_Candidate":
+    def with_network(self) -> "_Choice":
         """The first fold's model, with networks whose training has begun."""
         from partwise.recipes.auto.networks import Networks
 
         networks = Networks(self.passes)
-        learned = _Candidate.of(self.passes, [networks.trial(one) for one in self.models[:1]])
+        learned = _Choice.of(self.passes, [networks.trial(one) for one in self.models[:1]])
         return replace(learned, networks=networks, other_folds=self.models[1:])
 
     def finish(self) -> tuple[Detector, list[FoldModel]]:
@@ -118,7 +118,7 @@ class Auto:
         self, dataset: Dataset, folds: Sequence[np.ndarray]
     ) -> tuple[Detector, list[FoldModel]]:
         options, passes = self._run.options, Passes(self._run, dataset, *self._plans)
-        best, installed = _Candidate.of(passes, passes.cross_validate(folds)), dino.is_installed()
+        best, installed = _Choice.of(passes, passes.cross_validate(folds)), dino.is_installed()
         enough = len(dataset.samples) >= _LEAST_FOR_NETWORK
         can_learn = enough and options.chosen_learner == "conditional"
         needs_extra = not installed and best.wrong() > (_IMPERFECT if can_learn else _STRUGGLING)
@@ -133,9 +133,7 @@ class Auto:
         models = [*models, *(replace(model, stand_in=True) for model in best.other_folds)]
         return described(detector, self._run, models, self._notes, needs_extra), models
 
-    def _choose(
-        self, templates: _Candidate, folds: Sequence[np.ndarray], can_learn: bool
-    ) -> _Candidate:
+    def _choose(self, templates: _Choice, folds: Sequence[np.ndarray], can_learn: bool) -> _Choice:
         """Take each costlier appearance only if a quick trial shows it to be clearly better."""
         best, imprecise = templates, error(offsets_of(templates.models)) > _PRECISE
         quick = self._quick_dino(templates) if templates.wrong() > _STRUGGLING else None
@@ -147,10 +145,10 @@ class Auto:
             learned = templates.with_network()
             best = learned if self._is_better("a network", learned, best, _NETWORK_BAR) else best
         if quick and self._is_better("DINOv2", quick, best, _DINO_BAR):
-            best = _Candidate.of(quick.passes, quick.passes.cross_validate(folds))
+            best = _Choice.of(quick.passes, quick.passes.cross_validate(folds))
         return best
 
-    def _quick_dino(self, templates: _Candidate) -> _Candidate | None:
+    def _quick_dino(self, templates: _Choice) -> _Choice | None:
         """Some folds' models with a brief closer look over DINOv2; None if it cannot be loaded."""
         try:
             deep = Passes(self._run, templates.passes.dataset, *_plans(self._run, deep=True))
@@ -162,10 +160,10 @@ class Auto:
             plain = replace(model.detector, retry_below=-np.inf)
             quick = deep.with_closer(plain, model.samples, "Trying DINOv2", 0.35, _DINO_TRIAL_VIEWS)
             models.append(model.having(quick))
-        return _Candidate(deep, models)
+        return _Choice(deep, models)
 
     def _is_better(
-        self, name: str, trial: _Candidate, best: _Candidate, bar: tuple[float, float]
+        self, name: str, trial: _Choice, best: _Choice, bar: tuple[float, float]
     ) -> bool:
         share, standard_error = trial.gain_over(best)
         better = bool(share > max(bar[0], bar[1] * standard_error))
