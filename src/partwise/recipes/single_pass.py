@@ -52,7 +52,8 @@ class Parts:
     names: Sequence[str]
 
     def __init__(self, recipe: "SinglePass", samples: Sequence[Sample]) -> None:
-        self.views, self.originals = recipe.views_of(samples), len(samples)
+        in_file_order = sorted(samples, key=lambda sample: sample.number)
+        self.views, self.originals = recipe.views_of(in_file_order), len(samples)
         self.zoom, self.options, self.mapper = recipe.seen_at, recipe.run.options, recipe.run.mapper
         self.xy = np.array([view.labelled for view in self.views])
         self.choices = [f"Objects are seen {self.zoom:.0f} pixels across."]
