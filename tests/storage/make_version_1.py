@@ -1,6 +1,7 @@
 """Write the small models that pin format version 1, and what each finds in one picture.
 
 Run this only with commit 5eb6575 installed. A model that is already there is kept.
+answers-opencv-4.json is what it writes with OpenCV 4.10 in place of 5.
 """
 
 import json

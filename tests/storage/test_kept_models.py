@@ -2,8 +2,8 @@
 
 import json
 
+import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from storage.make_version_1 import FOLDER, MODELS, answers
 
 import partwise as pw
@@ -16,9 +16,13 @@ TOLERANCES = {"xy": 0.25, "confidence": 0.03, "spread": 0.1, "score": 0.03, "log
 def test_a_kept_file_gives_its_recorded_answers(path):
     if "deep" in path.name and not dino.is_installed():
         pytest.skip("needs the deep extra")
-    recorded = json.loads(path.with_name("answers.json").read_text())[path.stem]
-    for measure, values in answers(path).items():
-        assert_allclose(values, recorded[measure], atol=TOLERANCES[measure], err_msg=measure)
+    # OpenCV 4 and 5 round warped pixels differently, which can tip a close choice of pose.
+    files = path.parent.glob("answers*.json")
+    recorded, found = [json.loads(file.read_text())[path.stem] for file in files], answers(path)
+    assert any(
+        all(np.allclose(found[name], one[name], 0, most) for name, most in TOLERANCES.items())
+        for one in recorded
+    ), found
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if "deep" not in name])
