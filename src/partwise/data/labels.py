@@ -85,6 +85,9 @@ class Instance:
         The individual's or track's name.
     score, confidence
         For predictions: the object's score and each point's probability of being right.
+    identity_confidence
+        For tracks: from 0 to 1, how sure the tracker was of ``identity`` in this frame. Below
+        0.5 it is in doubt.
     """
 
     xy: np.ndarray
@@ -93,6 +96,7 @@ class Instance:
     identity: str | None = None
     score: float | None = None
     confidence: np.ndarray | None = None
+    identity_confidence: float | None = None
 
     def __post_init__(self) -> None:
         if type(self.xy) is not np.ndarray or self.xy.dtype != np.float64:

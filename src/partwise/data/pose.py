@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 #: A point is right when it lies within this share of the object's size of the truth.
 TOLERANCE = 0.05
+#: A confidence below this is in doubt, for a point or an identity.
+DOUBTFUL = 0.5
 _FILLERS = {"xy": np.nan, "confidence": 0, "covariance": np.nan, "visible": False}
 
 
@@ -32,6 +34,8 @@ class Pose:
     visible : (points,) bool array
     score
         Higher for a better match; comparable between images under one model.
+    identity_confidence
+        For a tracked object: from 0 to 1, how sure its identity is. Below 0.5 it is in doubt.
     """
 
     skeleton: Skeleton
@@ -40,6 +44,7 @@ class Pose:
     covariance: np.ndarray
     visible: np.ndarray
     score: float
+    identity_confidence: float | None = None
 
     def __getitem__(self, name: str) -> np.ndarray:
         """The ``(x, y)`` of the point called ``name``."""
@@ -47,7 +52,8 @@ class Pose:
 
     def as_instance(self, identity: str | None = None) -> Instance:
         """This pose as a label file holds it."""
-        return Instance(self.xy, self.visible, None, identity, self.score, self.confidence)
+        scores = self.score, self.confidence, self.identity_confidence
+        return Instance(self.xy, self.visible, None, identity, *scores)
 
     def plot(
         self, ax: "Axes | None" = None, image: np.ndarray | None = None, *, names: bool = True
