@@ -40,7 +40,8 @@ def test_pandas_reads_it_as_deeplabcut_does(labels, put, tmp_path, suffix):
     else:
         table, row = pandas.read_hdf(path), ("labeled-data", "v", "1.png")
     assert table.columns.names == ["scorer", "individuals", "bodyparts", "coords"]
-    assert table["Ada"]["individual2"]["tail, tip"].loc[row].tolist() == [70, 60.75]
+    assert table["Ada"]["individual2"]['oreille "é"'].loc[row].tolist() == [90, 10]
+    assert table["Ada"]["individual2"]["tail, tip"].loc[row].isna().all()  # It is hidden.
     assert table["Ada"]["individual1"]["tail, tip"].loc[row].isna().all()
 
 

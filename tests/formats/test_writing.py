@@ -63,6 +63,20 @@ def test_a_round_trip_keeps_points_names_flags_and_scale(labels, round_trip):
         assert image_size(other_image.source) == image_size(image.source)
 
 
+def test_a_round_trip_keeps_details_identities_and_areas(labels, round_trip):
+    first, second, _ = labels
+    first.group, first.unit, first.specimen, first.comment = "day 1", "mm", "007", "chipped, left"
+    first.image_id, first.category_id, first.instances[0].area = 41, 3, 12.5
+    second.instances[0].identity, second.instances[1].identity = "male", "female"
+    second.instances[1].xy[2] = (130, -9)
+    again = objects(round_trip(labels))
+    for (image, one), (other_image, other) in zip(objects(labels), again, strict=True):
+        assert other_image.details.items() >= image.details.items()
+        assert one.identity in (None, other.identity)
+        assert one.area in (None, other.area)
+        assert_allclose(other.xy, one.xy, atol=1e-5)
+
+
 def test_predictions_stay_marked(labels, round_trip):
     assert round_trip(replace(labels, predicted=True)).predicted
     assert not round_trip(labels).predicted
@@ -100,10 +114,10 @@ def test_names_stay_text_in_a_spreadsheet(labels, tmp_path, format, separator):
 
 
 def test_a_note_lapses_when_its_point_is_moved_elsewhere(labels, tmp_path):
-    write_labels(labels, tmp_path / "a.csv")
-    text = (tmp_path / "a.csv").read_text("utf-8")
-    (tmp_path / "a.csv").write_text(text.replace("30.0,40.0", "35.0,40.0"), "utf-8")
-    assert read_labels(tmp_path / "a.csv").images[0].instances[0].visible.all()
+    write_labels(labels, tmp_path / "a.tps")
+    text = (tmp_path / "a.tps").read_text("utf-8")
+    (tmp_path / "a.tps").write_text(text.replace("30.00000 40", "35.00000 40"), "utf-8")
+    assert read_labels(tmp_path / "a.tps").images[0].instances[0].visible.all()
 
 
 def test_nothing_is_written_beside_labels_that_fit_their_format(labels, tmp_path):

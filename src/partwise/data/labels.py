@@ -20,6 +20,9 @@ from partwise.support.limits import require_objects, require_points
 
 Item = TypeVar("Item")
 
+#: What a label file may say of a picture: the attributes of `LabelledImage` beyond its objects.
+DETAILS = ("group", "scale", "unit", "specimen", "comment", "image_id", "category_id")
+
 
 @dataclass(frozen=True, slots=True)
 class ImageSource:
@@ -88,6 +91,8 @@ class Instance:
     identity_confidence
         For tracks: from 0 to 1, how sure the tracker was of ``identity`` in this frame. Below
         0.5 it is in doubt.
+    area
+        In squared pixels, if the file gave one. COCO's measures scale errors by it.
     """
 
     xy: np.ndarray
@@ -97,6 +102,7 @@ class Instance:
     score: float | None = None
     confidence: np.ndarray | None = None
     identity_confidence: float | None = None
+    area: float | None = None
 
     def __post_init__(self) -> None:
         if type(self.xy) is not np.ndarray or self.xy.dtype != np.float64:
@@ -123,6 +129,10 @@ class Instance:
             self.identity = str(self.identity)
         if self.score is not None:
             _convert(self, "score", float, "a number")
+        if self.identity_confidence is not None:
+            _convert(self, "identity_confidence", float, "a number")
+        if self.area is not None:
+            _convert(self, "area", float, "a number")
 
     @property
     def located(self) -> np.ndarray:
@@ -132,7 +142,9 @@ class Instance:
 
 @dataclass(eq=False, slots=True)
 class LabelledImage:
-    """An image and its objects, of which there may be none.
+    """An image, its objects, of which there may be none, and what its label file says of it.
+
+    ``dataclasses.replace(image, instances=...)`` gives other objects the same details.
 
     Attributes
     ----------
@@ -140,8 +152,14 @@ class LabelledImage:
         ``(width, height)`` as displayed, if known.
     group
         Images of one group (a subject, a recording) stay on one side of a held-out split.
-    scale
-        Real units per pixel, as in a TPS file.
+    scale, unit
+        Real units per pixel, as in a TPS file; and the unit, such as "mm", if it is stated.
+    specimen, comment
+        As in a TPS file's ID and COMMENT.
+    image_id, category_id
+        COCO's ids of the image and of its objects' class, which results repeat to be scored.
+    extra
+        Anything else, as plain JSON values under the file's own keys.
     """
 
     source: ImageSource
@@ -149,6 +167,12 @@ class LabelledImage:
     size: tuple[int, int] | None = None
     group: str | None = None
     scale: float | None = None
+    unit: str | None = None
+    specimen: str | None = None
+    comment: str | None = None
+    image_id: int | str | None = None
+    category_id: int | str | None = None
+    extra: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.source, ImageSource):
@@ -160,6 +184,15 @@ class LabelledImage:
             self.group = str(self.group)
         if self.scale is not None:
             _convert(self, "scale", float, "a number")
+        if self.specimen is not None:
+            self.specimen = str(self.specimen)
+        if self.image_id is not None and not isinstance(self.image_id, (int, str)):
+            _convert(self, "image_id", _count, "a whole number or a name")
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """Those of `DETAILS` that are known."""
+        return {name: value for name in DETAILS if (value := getattr(self, name)) is not None}
 
     @property
     def objects(self) -> list[Instance]:

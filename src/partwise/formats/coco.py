@@ -1,11 +1,14 @@
 """COCO keypoints JSON.
 
-Beyond the standard keys, a category may have ``sticks``; an image ``group``, ``scale`` and
-``frame_index``; an annotation ``identity``, ``score`` and ``keypoint_scores``; and
-``info.predicted`` marks a model's output, whose ``info`` also names the model and the video.
+Beyond the standard keys, a category may have ``sticks``; an image ``frame_index`` and the details
+in ``_TEXTS``, with ``scale``; an annotation ``identity``, ``identity_confidence``, ``score`` and
+``keypoint_scores``; and ``info.predicted`` marks a model's output, whose ``info`` also names the
+model and the video.
 """
 
 import json
+from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -32,6 +35,9 @@ from partwise.support.limits import require_points
 
 Entry = dict[str, Any]
 
+_TEXTS = ("group", "unit", "specimen", "comment")
+_IMAGE_KEYS = {"id", "file_name", "width", "height", "frame_index", "scale", *_TEXTS}
+
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -40,13 +46,14 @@ def read(request: ReadRequest) -> Labels:
     content = read_json(file)
     category, annotations = _chosen(request, content)
     if not category.get("keypoints"):
-        count = max(len(annotation.get("keypoints") or ()) for annotation in annotations) // 3
-        require_points(file, count)
-        category["keypoints"] = numbered(count)
+        points = max(len(annotation.get("keypoints") or ()) for annotation in annotations) // 3
+        require_points(file, points)
+        category["keypoints"] = numbered(points)
     skeleton = skeleton_of(file, category)
     images: dict[str, LabelledImage] = {}
     for entry in content["images"]:
-        if images.setdefault(text_of(entry["id"]), image := _image(entry)) is not image:
+        image = _image(entry, _id(category))
+        if images.setdefault(text_of(entry["id"]), image) is not image:
             raise InputError(f"{file} gives two images the id {entry['id']}. Renumber them.")
     instances = _instances(file, annotations, len(skeleton))
     for annotation, instance in zip(annotations, instances, strict=True):
@@ -109,14 +116,24 @@ def skeleton_of(file: object, category: Entry) -> Skeleton:
     return make_skeleton(file, names, edges, sticks, text_of(category.get("name") or ""))
 
 
-def _image(entry: Entry) -> LabelledImage:
-    group = entry.get("group")
-    return LabelledImage(
+def _id(entry: Entry) -> int | str:
+    value = entry["id"]
+    return int(value) if isinstance(value, (int, float)) and value % 1 == 0 else text_of(value)
+
+
+def _image(entry: Entry, category_id: int | str) -> LabelledImage:
+    image = LabelledImage(
         ImageSource(text_of(entry["file_name"]), frame=make_frame(entry.get("frame_index"))),
         size=make_size(entry.get("width"), entry.get("height")),
-        group=None if group is None else text_of(group),
         scale=make_number(entry.get("scale")),
+        image_id=_id(entry),
+        category_id=category_id,
+        extra={key: value for key, value in entry.items() if key not in _IMAGE_KEYS} or None,
     )
+    for key in _TEXTS:
+        if entry.get(key) is not None:
+            setattr(image, key, str(entry[key]))
+    return image
 
 
 def _instances(file: object, annotations: list[Entry], points: int) -> list[Instance]:
@@ -139,6 +156,9 @@ def _instances(file: object, annotations: list[Entry], points: int) -> list[Inst
     for annotation, instance in zip(annotations, instances, strict=True):
         instance.box = make_box(annotation.get("bbox"))
         instance.score = make_number(annotation.get("score"))
+        instance.identity_confidence = make_number(annotation.get("identity_confidence"))
+        if isinstance(area := annotation.get("area"), (int, float)) and area > 0:
+            instance.area = make_number(area)
         if (identity := annotation.get("identity", annotation.get("track_id"))) is not None:
             instance.identity = text_of(identity)
         if scores := annotation.get("keypoint_scores"):
@@ -166,36 +186,57 @@ def write(output: WriteRequest) -> None:
         "predicted": output.predicted,
         **output.provenance,
     }
-    head = {"info": info, "licenses": [], "categories": [category_of(output.skeleton)]}
-    # Images and annotations are separate lists, so one waits on disk while the other is written.
-    with output.open() as file, scratch_file(output.path.parent) as rest:
-        file.write(_encode(head)[:-1] + ',\n"images":[')
-        count = 0
-        for image_id, image in enumerate(output.images, 1):
-            file.write((",\n" if image_id > 1 else "\n") + _encode(_image_entry(image_id, image)))
+    folder, category = output.path.parent, category_of(output.skeleton)
+    # Which ids are free is known only at the end, so both lists wait on disk without theirs.
+    with scratch_file(folder) as images, scratch_file(folder) as annotations:
+        given: dict[str, int | str] = {}
+        for image in output.images:
+            own = "" if image.image_id is None else _encode(image.image_id)
+            if own in given:
+                own = ""
+            elif image.image_id is not None:
+                if not given and image.category_id is not None:
+                    category["id"] = image.category_id
+                given[own] = image.image_id
+            images.write(f"{own}\t{len(image.instances)}\t{_encode(_image_entry(image))[1:]}\n")
             for instance in image.instances:
-                count += 1
-                ids = {"id": count, "image_id": image_id}
-                entry = ids | _annotation(instance, output.predicted)
-                rest.write((",\n" if count > 1 else "\n") + _encode(entry))
-        file.write('\n],\n"annotations":[')
-        rest.seek(0)
-        file.writelines(rest)
-        file.write("\n]}\n")
+                annotations.write(_encode(_annotation(instance, output.predicted))[1:] + "\n")
+        highest = max((one for one in given.values() if isinstance(one, int)), default=0)
+
+        def spooled() -> Iterator[tuple[str, int, str]]:
+            """Each image's id, its number of annotations, and the rest of its entry."""
+            images.seek(0)
+            free = count(highest + 1)
+            for own, objects, rest in (line[:-1].split("\t") for line in images):
+                yield own or str(next(free)), int(objects), rest
+
+        with output.open() as file:
+            head = {"info": info, "licenses": [], "categories": [category]}
+            file.write(_encode(head)[:-1] + ',\n"images":[')
+            for number, (image_id, _, rest) in enumerate(spooled()):
+                file.write(f'{"," if number else ""}\n{{"id":{image_id},{rest}')
+            file.write('\n],\n"annotations":[')
+            annotations.seek(0)
+            owners = (image_id for image_id, objects, _ in spooled() for _ in range(objects))
+            category_id = _encode(category["id"])
+            for number, (image_id, line) in enumerate(zip(owners, annotations, strict=True), 1):
+                ids = f'"id":{number},"image_id":{image_id},"category_id":{category_id}'
+                file.write(f"{',' if number > 1 else ''}\n{{{ids},{line[:-1]}")
+            file.write("\n]}\n")
 
 
-def _image_entry(image_id: int, image: LabelledImage) -> Entry:
+def _image_entry(image: LabelledImage) -> Entry:
     width, height = map(int, image.size) if image.size else (None, None)
     entry = {
-        "id": image_id,
         "file_name": image.source.name,
         "width": width,
         "height": height,
         "frame_index": image.source.frame,
-        "group": image.group,
         "scale": make_number(image.scale),
+        **{key: getattr(image, key) for key in _TEXTS},
     }
-    return {key: value for key, value in entry.items() if value is not None}
+    extra = {key: value for key, value in (image.extra or {}).items() if key not in _IMAGE_KEYS}
+    return {key: value for key, value in entry.items() if value is not None} | extra
 
 
 def _annotation(instance: Instance, predicted: bool) -> Entry:
@@ -205,16 +246,17 @@ def _annotation(instance: Instance, predicted: bool) -> Entry:
     for (x, y, _), flag in zip(points, flags, strict=True):
         keypoints += (x, y, flag) if flag else (0, 0, 0)
     box = [round(float(value), 4) for value in box_of(instance)]
-    entry = {
-        "category_id": 1,
+    entry: Entry = {
         "keypoints": keypoints,
         "num_keypoints": len(flags) - flags.count(0),
         "bbox": box,
-        "area": round(box[2] * box[3], 4),
+        "area": make_number(instance.area) or round(box[2] * box[3], 4),
         "iscrowd": 0,
     }
     if instance.identity is not None:
         entry["identity"] = instance.identity
+    if (sureness := make_number(instance.identity_confidence)) is not None:
+        entry["identity_confidence"] = sureness
     if predicted:
         scores = [make_number(score) or 0.0 for _, _, score in points]
         score = make_number(instance.score)

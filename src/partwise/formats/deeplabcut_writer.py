@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count, islice
 from pathlib import Path
 from typing import IO
 
-from partwise.data.labels import Instance
+from partwise.data.labels import Instance, LabelledImage
 from partwise.formats.common.arrays import written_points
 from partwise.formats.common.requests import WriteRequest
 from partwise.formats.common.spreadsheets import number_cells, text_cell
@@ -21,23 +22,35 @@ _MOST_INDIVIDUALS = 200
 
 @dataclass
 class _Survey:
-    """What the header depends on, which is known only once every image has been seen."""
+    """What the header depends on, which is known only once every image has been seen.
 
-    most_objects: int
-    identities: dict[str | None, None] = field(default_factory=dict)
+    Attributes
+    ----------
+    given, found
+        The individuals that were asked for, and any others that objects are named.
+    most_objects, most_nameless
+        In one image.
+    """
+
+    given: dict[str, None]
+    found: dict[str, None] = field(default_factory=dict)
+    most_objects: int = 1
+    most_nameless: int = 0
     files: set[str | None] = field(default_factory=set)
 
     @property
     def by_identity(self) -> bool:
-        return None not in self.identities and len(self.identities) <= _MOST_INDIVIDUALS
+        return len(self.found) <= _MOST_INDIVIDUALS
 
     @property
     def individuals(self) -> list[str]:
-        if self.most_objects == 1:
+        """An object without a name takes a column that was asked for, but never another's."""
+        named = [*self.given, *(self.found if self.by_identity else ())]
+        if self.most_objects == 1 and not named:
             return [""]
-        named = [str(name) for name in self.identities] if self.by_identity else []
-        spare = (f"individual{number}" for number in range(1, 2 * self.most_objects + 1))
-        return [*named, *(n for n in spare if n not in named)][: max(self.most_objects, len(named))]
+        lacking = max(self.most_objects - len(named), 0 if self.given else self.most_nameless)
+        spare = (name for number in count(1) if (name := f"individual{number}") not in named)
+        return [*named, *islice(spare, lacking)]
 
     @property
     def one_video(self) -> bool:
@@ -63,25 +76,35 @@ def write(output: WriteRequest) -> None:
         ]
         headings = "scorer", "individuals", "bodyparts", "coords"
         levels = dict(zip(headings, zip(*columns, strict=True), strict=True))
-        if survey.most_objects == 1:
+        if survey.individuals == [""]:
             del levels["individuals"]
         write_table(temporary, levels, _rows(output, spool, survey, len(coordinates)))
 
 
 def _spool(output: WriteRequest, spool: IO[str]) -> _Survey:
-    survey = _Survey(max(output.individuals, 1))
+    survey = _Survey(dict.fromkeys(output.individuals))
     for image in output.images:
-        source = image.source
-        objects = [(one.identity, _cells(one, output.predicted)) for one in image.objects]
+        source, present = image.source, image.objects
+        names = individuals_in(image, present)
+        objects = list(zip(names, (_cells(one, output.predicted) for one in present), strict=True))
         survey.most_objects = max(survey.most_objects, len(objects))
+        survey.most_nameless = max(survey.most_nameless, names.count(None))
         if survey.by_identity:
-            identities = dict.fromkeys(identity for identity, _ in objects)
-            survey.identities |= identities if len(identities) == len(objects) else {None: None}
+            survey.found |= {name: None for name in names if name and name not in survey.given}
         if len(survey.files) < 2:
             survey.files.add(None if source.frame is None else source.name)
         spool.write(json.dumps((source.name, source.frame, objects)) + "\n")
     spool.seek(0)
     return survey
+
+
+def individuals_in(image: LabelledImage, objects: list[Instance]) -> list[str | None]:
+    """Each object's individual. A specimen's ID is none, and a name counts once in an image."""
+    taken, names = {None, "", image.specimen}, list[str | None]()
+    for one in objects:
+        names.append(None if one.identity in taken else one.identity)
+        taken.add(one.identity)
+    return names
 
 
 def _cells(instance: Instance, predicted: bool) -> str:
@@ -95,11 +118,13 @@ def _rows(
     """Each row's index, and its numbers joined by commas."""
     slots = {name: slot for slot, name in enumerate(survey.individuals)}
     blank = "," * (len(output.skeleton) * coordinates - 1)
-    by_identity = survey.by_identity and len(slots) > 1
+    order = sorted(slots, key=survey.found.__contains__)
     for name, frame, objects in map(json.loads, spool):
         cells = [blank] * len(slots)
-        for order, (identity, numbers) in enumerate(objects):
-            cells[slots[identity] if by_identity else order] = numbers
+        named = {one for one, _ in objects if one in slots and survey.by_identity}
+        free = (one for one in order if one not in named)
+        for identity, numbers in objects:
+            cells[slots[identity if identity in named else next(free)]] = numbers
         if frame is not None:
             name = frame if survey.one_video and output.predicted else f"{name}#{frame}"
         yield name, ",".join(cells)

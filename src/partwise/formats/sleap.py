@@ -66,12 +66,15 @@ def read(request: ReadRequest) -> Labels:
         table = points[predicted][places]
     xy = np.stack([table["x"], table["y"]], axis=2) - (0.5 if version < _CENTRED_SINCE else 0.0)
     visible = table["visible"].astype(bool)
-    if not project.provenance.get(_HIDDEN_IN_PLACE):
+    if not (ours := project.provenance.get(_HIDDEN_IN_PLACE)):
         xy[~visible] = np.nan
     instances = make_instances(file, xy, visible, table["score"] if predicted else None)
-    details = zip(rows["track"].astype(int).tolist(), rows["score"].tolist(), strict=True)
-    for image, instance, (track, score) in zip(owners, instances, details, strict=True):
-        instance.identity = project.tracks[track].name if track >= 0 else None
+    # SLEAP's own trackers store a similarity there, or 0 for none.
+    sureness = rows["tracking_score"] if ours and predicted else np.full(len(rows), np.nan)
+    details = np.array([rows["track"], rows["score"], sureness], float).T.tolist()
+    for image, instance, (track, score, sure) in zip(owners, instances, details, strict=True):
+        instance.identity = project.tracks[int(track)].name if track >= 0 else None
+        instance.identity_confidence = make_number(round(sure, 6))
         instance.score = make_number(score) if predicted else None
         image.instances.append(instance)
     return Labels(skeleton, images, predicted=predicted and bool(kept))
@@ -147,7 +150,7 @@ def write(output: WriteRequest) -> None:
     names = output.skeleton.names
     edges = [(names[start], names[end]) for start, end in output.skeleton.edges]
     skeleton = sio.Skeleton(list(names), edges=edges, name=output.skeleton.category)
-    tracks: dict[str, Any] = {}
+    tracks = {name: sio.Track(name) for name in output.individuals}
 
     def converted(instance: Instance) -> Any:
         xy, identity = np.asarray(instance.xy, np.float64), instance.identity
@@ -158,6 +161,7 @@ def write(output: WriteRequest) -> None:
             one = sio.PredictedInstance.from_numpy(xy, skeleton, scores, score, track=track)
         else:
             one = sio.Instance.from_numpy(xy, skeleton, track=track)
+        one.tracking_score = instance.identity_confidence
         one.points["visible"] = instance.visible & instance.located
         return one
 
@@ -167,7 +171,9 @@ def write(output: WriteRequest) -> None:
         for image, video, index in _in_videos(sio, images)
     ]
     provenance = {_HIDDEN_IN_PLACE: True, **output.provenance}
-    project = sio.Labels(frames, skeletons=[skeleton], provenance=provenance)
+    project = sio.Labels(
+        frames, skeletons=[skeleton], tracks=list(tracks.values()), provenance=provenance
+    )
     temporary = output.stage(output.path)
     # HDF5 crashes the process when the disk fills, so more room than it needs is tried first.
     temporary.write_bytes(os.urandom(_most_bytes(images, len(names))))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -37,12 +38,16 @@ _HEADINGS = {
     "category": "category class",
     "group": "group",
     "scale": "scale",
+    "unit": "unit units",
+    "comment": "comment comments notes",
+    "identity_confidence": "identityconfidence",
     "score": "score",
     "width": "imagewidth",
     "height": "imageheight",
 }
 #: Headings that name the image only if nothing else does.
 _VAGUE = ("specimen", "id", "sample")
+_DETAILS = ("group", "unit", "specimen", "comment")
 _VALUES = {
     "x": "x",
     "y": "y",
@@ -101,6 +106,9 @@ def _layout(header: Row) -> _Layout | None:
             spare = 0 if spare is None else spare
         if spare is not None:
             columns.setdefault("image", spare)
+    # Beside a column of images, an "id" is the specimen's unless it counts the rows of points.
+    if vague is not None and vague != columns.get("image"):
+        columns |= {"specimen": vague} if "" not in points or plain[vague] != "id" else {}
     return _Layout(columns, points) if points and "image" in columns else None
 
 
@@ -131,18 +139,22 @@ def read(request: ReadRequest) -> Labels:
     xy, hidden, confidence = values[..., :2], values[..., 2], values[..., 3]
     predicted = any("confidence" in columns for columns in layout.points.values())
     instances = make_instances(sheet.path, xy, hidden != 1, confidence if predicted else None)
-    identities, groups = _texts(sheet, layout, "individual"), _texts(sheet, layout, "group")
-    scores, scales, widths, heights = (
-        _numbers(sheet, layout, kind) for kind in ("score", "scale", "width", "height")
+    identities = _texts(sheet, layout, "individual")
+    details = {kind: _texts(sheet, layout, kind) for kind in _DETAILS if kind in layout.columns}
+    scores, sureness, scales, widths, heights = (
+        _numbers(sheet, layout, kind)
+        for kind in ("score", "identity_confidence", "scale", "width", "height")
     )
     images: dict[tuple[str, int | str], LabelledImage] = {}
     present = (~np.isnan(xy).any(axis=2)).any(axis=1).tolist()
     for row, (instance, has_points) in enumerate(zip(instances, present, strict=True)):
         if keys[row] not in images:
             source, size = _source(sheet, row, *keys[row]), make_size(widths[row], heights[row])
-            images[keys[row]] = LabelledImage(source, [], size, groups[row] or None, scales[row])
+            said: dict[str, Any] = {kind: texts[row] or None for kind, texts in details.items()}
+            images[keys[row]] = LabelledImage(source, [], size, scale=scales[row], **said)
         if has_points:
             instance.identity = identities[row] or None
+            instance.identity_confidence = sureness[row]
             instance.score = scores[row] if predicted else None
             images[keys[row]].instances.append(instance)
     return Labels(skeleton, list(images.values()), predicted=predicted)

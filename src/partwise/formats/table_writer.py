@@ -44,15 +44,21 @@ def _description(
 ) -> dict[str, str]:
     category = output.skeleton.category
     instance = instance or Instance(np.empty((0, 2)), np.empty(0, bool))
-    frame, scale, score = number_cells([image.source.frame, image.scale, instance.score])
+    frame, scale, score, sureness = number_cells(
+        [image.source.frame, image.scale, instance.score, instance.identity_confidence]
+    )
     return {
         "image": text_cell(image.source.name),
         "frame": frame,
         "object": str(number + 1),
         "individual": text_cell(instance.identity or ""),
+        "identity_confidence": sureness,
+        "specimen": text_cell(image.specimen or ""),
         "category": "" if category == Skeleton.category else text_cell(category),
         "group": text_cell(image.group or ""),
         "scale": scale,
+        "unit": text_cell(image.unit or ""),
+        "comment": text_cell(image.comment or ""),
         "score": score,
     }
 

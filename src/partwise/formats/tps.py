@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from partwise.data.labels import ImageSource, LabelledImage, Labels
+from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.formats.common.arrays import (
     leave_out_placeholders,
     make_instances,
@@ -73,7 +73,7 @@ def read(request: ReadRequest) -> Labels:
     for curve, length in enumerate(curves, 1):
         edges += [(len(names) + step, len(names) + step + 1) for step in range(length - 1)]
         names += [f"curve{curve}_{step}" for step in range(1, length + 1)]
-    if not names:
+    if not specimens:
         raise request.no_points()
     require_points(file, len(names), len(specimens))
     cells: list[str] = []
@@ -96,6 +96,10 @@ def read(request: ReadRequest) -> Labels:
     for one, instance, scale, has_points in rows:
         image = images.setdefault(name := one.name, LabelledImage(ImageSource(name)))
         image.scale = image.scale or make_number(scale)
+        image.specimen = image.specimen or one.fields.get("ID") or None
+        image.comment = image.comment or one.fields.get("COMMENT") or None
+        if "VARIABLES" in one.fields:
+            image.extra = {"variables": one.fields["VARIABLES"]}
         if has_points:
             instance.identity = one.fields.get("ID") or None
             image.instances.append(instance)
@@ -154,22 +158,46 @@ def _shared_curves(file: Path, specimens: list[_Specimen]) -> tuple[int, ...]:
 
 
 def write(output: WriteRequest) -> None:
-    landmarks, curves = _layout(output.skeleton.names)
-    specimens = ((image, instance) for image in output.images for instance in image.objects)
+    layout, number = _layout(output.skeleton.names), 0
     with output.open() as file:
-        for number, (image, instance) in enumerate(specimens):
-            xy = np.where(instance.located[:, None], instance.xy, _MISSING).tolist()
-            points = (f"{x:.5f} {y:.5f}" for x, y in xy)
-            lines = [f"LM={landmarks}", *islice(points, landmarks)]
-            if curves:
-                lines.append(f"CURVES={len(curves)}")
-            for length in curves:
-                lines += [f"POINTS={length}", *islice(points, length)]
-            lines += [f"IMAGE={image.source.name}", f"ID={instance.identity or number}"]
-            if image.scale:
-                lines.append(f"SCALE={np.format_float_positional(image.scale, trim='0')}")
-            # A line break in a name would start a field of its own.
-            file.writelines(" ".join(line.splitlines()) + "\n" for line in lines)
+        for image in output.images:
+            found: list[Instance | None] = list(image.objects)
+            # A specimen keeps its place in the list, so that it still matches a table of traits.
+            if not found and (output.predicted or image.specimen or image.scale):
+                found = [None]
+            for order, instance in enumerate(found):
+                if instance is not None:
+                    lines = _point_lines(instance.xy, *layout)
+                elif output.predicted:
+                    lines = _point_lines(np.full((len(output.skeleton), 2), np.nan), *layout)
+                else:
+                    lines = ["LM=0"]
+                own = image.specimen and image.specimen + (f"_{order + 1}" if order else "")
+                identity = instance.identity if instance else None
+                name = (own or identity) if len(found) == 1 else (identity or own)
+                lines += [f"IMAGE={image.source.name}", f"ID={name or number}", *_details(image)]
+                # A line break in a name would start a field of its own.
+                file.writelines(" ".join(line.splitlines()) + "\n" for line in lines)
+                number += 1
+
+
+def _point_lines(xy: np.ndarray, landmarks: int, curves: list[int]) -> list[str]:
+    points = (f"{x:.5f} {y:.5f}" for x, y in np.nan_to_num(xy, nan=_MISSING).tolist())
+    lines = [f"LM={landmarks}", *islice(points, landmarks)]
+    if curves:
+        lines.append(f"CURVES={len(curves)}")
+    for length in curves:
+        lines += [f"POINTS={length}", *islice(points, length)]
+    return lines
+
+
+def _details(image: LabelledImage) -> list[str]:
+    fields = {
+        "SCALE": image.scale and np.format_float_positional(image.scale, trim="0"),
+        "VARIABLES": (image.extra or {}).get("variables"),
+        "COMMENT": image.comment,
+    }
+    return [f"{keyword}={value}" for keyword, value in fields.items() if value]
 
 
 def _layout(names: tuple[str, ...]) -> tuple[int, list[int]]:

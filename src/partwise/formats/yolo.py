@@ -260,6 +260,6 @@ def _line(instance: Instance) -> str:
     # Ultralytics rejects a box that leaves the image.
     left, top, right, bottom = np.clip([left, top, left + width, top + height], 0, 1).tolist()
     box = ((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
-    points = zip(instance.xy.tolist(), flags_of(instance).tolist(), strict=True)
+    points = zip(instance.xy.clip(0, 1).tolist(), flags_of(instance).tolist(), strict=True)
     cells = (f"{x:.9f} {y:.9f} {flag}" if flag else "0 0 0" for (x, y), flag in points)
     return " ".join(["0", *(f"{value:.9f}" for value in box), *cells]) + "\n"

@@ -64,7 +64,7 @@ def read_labels(
         apply_sidecar(labels, request, format)
     if request.problems and not (partial and labels.images):
         raise first_of(request.problems)
-    if not labels.skeleton.names:
+    if not (labels.skeleton.names or labels.images):
         raise request.no_points()
     labels.path, labels.skipped = path, tuple(request.problems)
     return labels

@@ -1,12 +1,13 @@
 """The table of formats: what each is called, how it measures, and what it can hold."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Flag, auto
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from partwise.data.labels import DETAILS
 from partwise.formats.common.conventions import PIXELS, Convention
 from partwise.support.errors import InputError
 
@@ -14,18 +15,20 @@ from partwise.support.errors import InputError
 class Holds(Flag):
     """What a format has a place for, beyond the positions of points.
 
-    ``ORDER`` is the list of all points, even those that no object has. ``EVERYTHING`` is all that
-    reading gives, which leaves out the ``PROVENANCE`` of predictions.
+    ``ORDER`` is the list of all points, even those that no object has. ``OUTSIDE`` is a point
+    beyond the image's edge. ``PREDICTED`` is each point's confidence, which marks a model's output.
     """
 
     NAMES = auto()
     ORDER = auto()
     HIDDEN = auto()
-    SCALE = auto()
+    OUTSIDE = auto()
+    IDENTITY = auto()
+    IDENTITY_CONFIDENCE = auto()
+    AREA = auto()
     PREDICTED = auto()
     FRAMES = auto()
     PROVENANCE = auto()
-    EVERYTHING = NAMES | ORDER | HIDDEN | SCALE | PREDICTED | FRAMES
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Format:
         Both work in the format's own coordinates.
     suffixes
         The extensions of an output that choose it. None if it is only read.
+    details
+        Which of an image's `DETAILS` it has a place for.
     folder
         Whether it has a file per image, so that labels are a folder that includes the images.
     """
@@ -48,8 +53,9 @@ class Format:
     title: str
     module_name: str
     suffixes: tuple[str, ...] | None = None
-    holds: Holds = Holds.EVERYTHING
+    holds: Holds = ~Holds(0)
     convention: Convention = PIXELS
+    details: tuple[str, ...] = ()
     folder: bool = False
 
     @property
@@ -57,20 +63,35 @@ class Format:
         return import_module(f"partwise.formats.{self.module_name}")
 
 
-_DEEPLABCUT = ~(Holds.HIDDEN | Holds.SCALE | Holds.PROVENANCE)
+_DEEPLABCUT = ~(Holds.HIDDEN | Holds.IDENTITY_CONFIDENCE | Holds.AREA | Holds.PROVENANCE)
+_POSITIONS = Holds.ORDER | Holds.OUTSIDE
 _YOLO = Holds.NAMES | Holds.ORDER | Holds.HIDDEN
+_TABLE = Format(
+    "a table",
+    "table",
+    (".tsv",),
+    ~(Holds.AREA | Holds.PROVENANCE),
+    details=("group", "scale", "unit", "specimen", "comment"),
+)
 FORMATS = {
-    "coco": Format("COCO keypoints", "coco", (".json",), Holds.EVERYTHING | Holds.PROVENANCE),
+    "coco": Format("COCO keypoints", "coco", (".json",), details=DETAILS),
     "deeplabcut": Format("DeepLabCut", "deeplabcut", (".csv", ".h5", ".hdf5"), _DEEPLABCUT),
-    "sleap": Format("SLEAP", "sleap", (".slp",), ~Holds.SCALE, Convention(unrotated=True)),
-    "tps": Format("TPS", "tps", (".tps",), Holds.ORDER | Holds.SCALE, Convention(y_up=True)),
-    "dlib": Format("dlib XML", "dlib", (".xml",), Holds.NAMES | Holds.HIDDEN),
-    "pts": Format("ibug .pts", "pts", (".pts",), Holds.ORDER, Convention(first=1.0), folder=True),
+    "sleap": Format("SLEAP", "sleap", (".slp",), ~Holds.AREA, Convention(unrotated=True)),
+    "tps": Format(
+        "TPS",
+        "tps",
+        (".tps",),
+        _POSITIONS | Holds.IDENTITY,
+        Convention(y_up=True),
+        ("scale", "specimen", "comment"),
+    ),
+    "dlib": Format("dlib XML", "dlib", (".xml",), Holds.NAMES | Holds.HIDDEN | Holds.OUTSIDE),
+    "pts": Format("ibug .pts", "pts", (".pts",), _POSITIONS, Convention(first=1.0), folder=True),
     "yolo": Format(
         "YOLO pose", "yolo", (".yaml", ".yml"), _YOLO, Convention(span=1.0), folder=True
     ),
-    "table": Format("a table", "table", (".tsv",)),
-    "long-table": Format("a table", "table", ()),
+    "table": _TABLE,
+    "long-table": replace(_TABLE, suffixes=()),
     "labelme": Format("LabelMe", "labelme"),
     "cvat": Format("CVAT XML", "cvat"),
     "label-studio": Format("Label Studio JSON", "label_studio", convention=Convention(span=100.0)),

@@ -103,7 +103,7 @@ class WriteRequest:
     images
         In the format's own coordinates, each source's ``name`` being what to write. One pass only.
     individuals
-        The least number of objects per image to make room for.
+        The names to make room for, in order, whether or not any object has them.
     provenance
         Which model made predictions, and from which video.
     stage
@@ -117,7 +117,7 @@ class WriteRequest:
     skeleton: Skeleton
     images: Iterable[LabelledImage]
     predicted: bool
-    individuals: int = 1
+    individuals: Sequence[str] = ()
     provenance: dict[str, str] = field(default_factory=dict)
     stage: Callable[[Path], Path] = Path
     discard: Callable[[Path], None] = Path.unlink

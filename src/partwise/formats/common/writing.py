@@ -1,7 +1,7 @@
 """Writing labels in any format: place their images, convert their coordinates, add a sidecar."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -13,13 +13,14 @@ from partwise.data.skeleton import Skeleton
 from partwise.formats.common.conventions import PIXELS
 from partwise.formats.common.detection import detect_format
 from partwise.formats.common.image_files import named_from, named_in_project, with_frames_saved
+from partwise.formats.common.omissions import as_held
 from partwise.formats.common.output_files import check_labels_output, image_folder, label_target
 from partwise.formats.common.reading import read_labels, with_sizes
 from partwise.formats.common.registry import FORMATS, Holds, output_format
 from partwise.formats.common.requests import WriteRequest
 from partwise.formats.common.sidecar import Sidecar
 from partwise.support.errors import InputError, first_of
-from partwise.support.files import file_identity
+from partwise.support.files import file_identity, scratch_file
 from partwise.support.outputs import Guard, Source
 
 
@@ -61,7 +62,7 @@ def write_predictions(
     skeleton: Skeleton,
     images: Iterable[LabelledImage],
     *,
-    individuals: int = 1,
+    individuals: int | Sequence[str] = 1,
     format: str | None = None,
     guard: Guard | None = None,
     sources: frozenset[Source] = frozenset(),
@@ -70,11 +71,14 @@ def write_predictions(
     """Write a model's results for the images ``sources``, marked as predictions.
 
     ``images`` is iterated once. COCO and DeepLabCut CSV take any number of them in flat memory;
-    the other formats hold them all. ``individuals`` is the least number of objects that a
-    DeepLabCut file has columns for; it gets more if some image has more. An object without
-    confidences is a person's, and is written exactly.
+    the other formats hold them all. ``individuals`` names the DeepLabCut columns and SLEAP tracks,
+    in order, whether or not they are found; a number above 1 stands for ``individual1`` and so on.
+    An object with another name adds its own. Formats that have no confidence leave out the points
+    that are absent or in doubt. An object without confidences is a person's: it is written exactly.
     """
     name = output_format(path, format)
+    if isinstance(individuals, int):
+        individuals = [f"individual{n + 1}" for n in range(individuals) if individuals > 1]
     output = WriteRequest(Path(path), name, skeleton, images, True, individuals, provenance or {})
     _write(output, guard or Guard(), sources, leave_out=False)
 
@@ -129,19 +133,21 @@ def _write(
             raise first_of(problems)
     check_labels_output(output.path, output.format, guard, sources, output.predicted)
     target = partial(label_target, output.path, output.format, sources, output.predicted)
-    sidecar, stale = Sidecar(format), list[Path]()
+    stale = list[Path]()
 
     def converted(images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
         for image in images:
-            sidecar.add(image, output.predicted)
-            yield image if format.convention is PIXELS else format.convention.from_pixels(image)
+            held = as_held(image, format, output.predicted)
+            sidecar.add(image, held)
+            yield held if format.convention is PIXELS else format.convention.from_pixels(held)
 
     with ExitStack() as staged:
         output.stage = lambda file: staged.enter_context(guard.writing(target(file)))
         output.discard = stale.append
+        sidecar = Sidecar(output, staged.enter_context(scratch_file(output.path.parent)))
         images = format.module.place(output) if format.folder else _placed(output)
         format.module.write(replace(output, images=converted(images)))
-        sidecar.save(output)
+        sidecar.save()
     for file in stale:
         guard.remove(target(file))
     return problems
