@@ -1,6 +1,7 @@
 """Training, loading and using a model from Python."""
 
 import inspect
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
@@ -29,7 +30,9 @@ from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS, SUGGESTIONS
 from partwise.tasks.describe import describe_model
 from partwise.tasks.prediction import batch
 from partwise.tasks.prediction.batch import Outcome
+from partwise.tasks.prediction.crops import Crop
 from partwise.tasks.prediction.destinations import plan_destinations
+from partwise.tasks.prediction.frame_ranges import FrameRange, Frames
 from partwise.tasks.prediction.image_cache import ImageCache
 from partwise.tasks.prediction.inputs import PathLike, gather
 from partwise.tasks.prediction.per_image import Query
@@ -79,10 +82,18 @@ class Model:
         with one_blas_thread():
             return self._cache.of(image).best(hints)
 
-    def locate_all(self, image: ImageLike, count: int | None = None) -> list[Pose]:
-        """Every object above the learned threshold, perhaps none; or else the ``count`` best."""
+    def locate_all(
+        self, image: ImageLike, count: int | None = None, *, threshold: float | None = None
+    ) -> list[Pose]:
+        """Every object, perhaps none; or else the ``count`` best.
+
+        ``threshold`` is the least probability that a detection is an object. By default it is 0.5
+        without a ``count``, and with one the best are taken however unlikely.
+        """
+        if threshold is not None:
+            Query(threshold=threshold).check(self.detector)
         with one_blas_thread():
-            return self._cache.of(image).objects(count)
+            return self._cache.of(image).objects(count, threshold)
 
     def posterior(
         self, image: ImageLike, *, pin: Pins | None = None, hidden: Collection[str] = ()
@@ -92,18 +103,52 @@ class Model:
         with one_blas_thread():
             return self._cache.of(image).posterior(hints)
 
-    def track(self, video: PathLike, *, smooth: bool = False) -> Iterator[Pose]:
-        """One pose for each frame of a video, page of a stack or image of a folder, streamed.
+    def track(
+        self,
+        video: PathLike | Iterable[ImageLike],
+        *,
+        smooth: bool = False,
+        threshold: float | None = None,
+        frames: Frames | None = None,
+        crop: Sequence[int] | None = None,
+    ) -> Iterator[Pose]:
+        """One pose for each frame of a video, stack, folder or any iterable of images, streamed.
 
-        ``smooth`` picks among each frame's best poses so that they also move plausibly. A damaged
-        frame gives a pose of NaN, so that pose i is always frame i.
+        A damaged frame, or one whose object is less likely than ``threshold``, gives a pose of NaN,
+        so that no frame is left out.
+
+        Parameters
+        ----------
+        smooth
+            Pick among each frame's best poses so that they also move plausibly. That looks up to
+            256 frames ahead; otherwise an iterable's frame is answered before the next is taken.
+        frames
+            ``(first, one after the last)``, counted from 0, or a ``range``.
+        crop
+            ``(x, y, width, height)`` to search. Points are still in the whole frame's pixels.
         """
-        for result in track(self.detector, video, Query(1, smooth)):
+        query = _query(1, smooth, threshold, crop)
+        for result in track(self.detector, video, query, FrameRange.of(frames)):
             yield result.poses[0] if result.poses else no_pose(self.skeleton)
 
-    def track_all(self, video: PathLike, count: int | None = None) -> Iterator[dict[str, Pose]]:
-        """For each frame, the ``count`` or all objects, smoothed, under names that they keep."""
-        for result in track(self.detector, video, Query(count, smooth=True)):
+    def track_all(
+        self,
+        video: PathLike | Iterable[ImageLike],
+        count: int | None = None,
+        *,
+        smooth: bool | None = None,
+        threshold: float | None = None,
+        frames: Frames | None = None,
+        crop: Sequence[int] | None = None,
+    ) -> Iterator[dict[str, Pose]]:
+        """For each frame, the ``count`` or all objects, under names that they keep.
+
+        By default a file is smoothed, and an iterable, which may be live, is not. The other
+        arguments are those of `track` and `locate_all`.
+        """
+        smooth = isinstance(video, str | os.PathLike) if smooth is None else smooth
+        query = _query(count, smooth, threshold, crop)
+        for result in track(self.detector, video, query, FrameRange.of(frames)):
             yield dict(zip(result.identities or ["individual1"], result.poses, strict=False))
 
     def predict(
@@ -112,7 +157,10 @@ class Model:
         out: PathLike,
         *,
         instances: int | Literal["all"] = 1,
+        threshold: float | None = None,
         smooth: bool = False,
+        frames: Frames | None = None,
+        crop: Sequence[int] | None = None,
         overlay: PathLike | None = None,
         format: str | None = None,
         images: PathLike | None = None,
@@ -126,14 +174,17 @@ class Model:
         Unreadable inputs are left out and named in the result's ``skipped``. An interrupted call
         resumes when it is repeated.
         """
-        query = Query(None if instances == "all" else instances, smooth)
+        query, span = _query(instances, smooth, threshold, crop), FrameRange.of(frames)
+        query.check(self.detector)
         format = output_format(out, format)
-        gathered = gather(inputs, images, category)
+        whole = gather(inputs, images, category)
+        gathered = span.select(whole)
+        guard = batch.guard_for(self.detector, query, span, [self.path, *whole.files], overwrite)
         drawn = Path(overlay) if overlay else None
         return batch.predict(
             self.detector,
             gathered,
-            plan_destinations(gathered, Path(out), format, drawn, overwrite, self.path),
+            plan_destinations(gathered, Path(out), format, drawn, guard),
             query,
             model_name=self.path.name if self.path else None,
             scheduler=scheduler,
@@ -277,6 +328,16 @@ def audit(
     from partwise.tasks.labelling.audit import audit as audit_labels
 
     return audit_labels(_as_labels(labels), Options(effort=effort, **options), folds, progress)
+
+
+def _query(
+    instances: int | Literal["all"] | None,
+    smooth: bool,
+    threshold: float | None,
+    crop: Sequence[int] | None,
+) -> Query:
+    count = None if instances == "all" else instances
+    return Query(count, smooth, threshold, None if crop is None else Crop.of(crop))
 
 
 def _files(labels: Labels | None) -> list[Path | None]:

@@ -1,5 +1,6 @@
 """partwise predict"""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,8 @@ from partwise.cli.shared import (
     ModelFile,
     Overwrite,
     Scheduler,
+    Threshold,
+    instance_count,
 )
 from partwise.support.errors import InputError
 
@@ -28,9 +31,14 @@ def predict(
     instances: Annotated[
         str, Option(metavar="N|all", help="Objects to find in each picture; 'all' may find none.")
     ] = "1",
-    smooth: Annotated[
-        bool, Option("--smooth", help="Prefer poses that move plausibly, and keep identities.")
-    ] = False,
+    threshold: Threshold = None,
+    smooth: Annotated[bool, Option("--smooth", help="Prefer poses that move plausibly.")] = False,
+    frames: Annotated[
+        str | None, Option(metavar="A:B", help="Only frames A to B-1 of each video, from 0.")
+    ] = None,
+    crop: Annotated[
+        str | None, Option(metavar="X,Y,W,H", help="Search only this part of each picture.")
+    ] = None,
     overlay: Annotated[
         Path | None, Option(metavar="PATH", help="Draw the points: a .mp4, a picture or a folder.")
     ] = None,
@@ -41,8 +49,7 @@ def predict(
     category: Category = None,
 ) -> None:
     """Find the parts in images and videos."""
-    if not (instances.isdecimal() or instances.lower() == "all"):
-        raise InputError(f"Cannot read --instances {instances!r}. Give a number, or 'all'.")
+    count, span, box = instance_count(instances), _frames(frames), _crop(crop)
     from partwise import api
     from partwise.support.errors import listing
     from partwise.tasks.describe import counted
@@ -53,8 +60,11 @@ def predict(
             outcome = loaded.predict(
                 inputs,
                 out,
-                instances=int(instances) if instances.isdecimal() else "all",
+                instances=count,
+                threshold=threshold,
                 smooth=smooth,
+                frames=span,
+                crop=box,
                 overlay=overlay,
                 format=format,
                 images=images,
@@ -69,3 +79,22 @@ def predict(
     found = f"{counted(outcome.objects, 'object')} in {counted(outcome.pictures, 'picture')}"
     show(f"Found {found}. Wrote {listing([*outcome.files, *outcome.overlays])}")
     exit_if_skipped(outcome.skipped)
+
+
+def _frames(text: str | None) -> tuple[int, int | None] | None:
+    if text is None:
+        return None
+    if not (ends := re.fullmatch(r"(\d*):(\d*)", text.strip())):
+        raise InputError(f"Cannot read --frames {text!r}. Give A:B, such as 100:200, 100: or :200.")
+    return int(ends[1] or 0), int(ends[2]) if ends[2] else None
+
+
+def _crop(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d+(\s*,\s*\d+){3}", text.strip()):
+        raise InputError(
+            f"Cannot read --crop {text!r}. Give the left, top, width and height in whole pixels, "
+            "such as 100,50,640,480."
+        )
+    return tuple(map(int, text.split(",")))

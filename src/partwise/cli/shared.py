@@ -1,9 +1,11 @@
 """Arguments and options that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
+
+from partwise.support.errors import InputError
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from 'partwise train'.")]
 LabelFile = Annotated[
@@ -33,3 +35,19 @@ Scheduler = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."),
 ]
+Threshold = Annotated[
+    float | None,
+    Option(
+        metavar="X",
+        help="The least probability that a detection is an object; 0.5 with '--instances all'.",
+    ),
+]
+
+
+def instance_count(text: str) -> int | Literal["all"]:
+    """The value of --instances."""
+    if text.lower() == "all":
+        return "all"
+    if not text.isdecimal():
+        raise InputError(f"Cannot read --instances {text!r}. Give a number, or 'all'.")
+    return int(text)

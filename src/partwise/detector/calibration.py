@@ -84,6 +84,17 @@ class Calibration:
             return 1.0
         return float(sigmoid((score - self.presence_curve[0]) / self.presence_curve[1]))
 
+    def least_score(self, probability: float | None = None) -> float | None:
+        """The score at which a detection is an object with this probability, by default a half.
+
+        None if no threshold was learned.
+        """
+        if self.threshold is None or probability is None:
+            return self.threshold
+        with np.errstate(divide="ignore"):
+            log_odds = np.log(probability) - np.log1p(-probability)
+        return float(self.threshold + self.softness * log_odds)
+
     def visible(self, evidence: Evidence) -> np.ndarray:
         intercept, slope = self.visibility
         calibrated = sigmoid(intercept + slope * logit(evidence.visible))

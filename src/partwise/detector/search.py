@@ -57,12 +57,16 @@ class ScoredImage:
         """The most likely object. If there is none, its confidence is low."""
         return self.pose(self.detection(hints))
 
-    def objects(self, count: int | None = None) -> list[Pose]:
-        """The ``count`` best separate objects or, with None, all above the learned threshold."""
-        threshold = self.detector.calibration.threshold if count is None else None
+    def objects(self, count: int | None = None, threshold: float | None = None) -> list[Pose]:
+        """The ``count`` best separate objects or, with None, all that are more likely than not.
+
+        With a ``threshold``, only those at least that likely to be an object.
+        """
+        cut = count is None or threshold is not None
+        least = self.detector.calibration.least_score(threshold) if cut else None
         if count is None:
-            count = 1 if threshold is None else MOST_OBJECTS
-        return [self.pose(detection) for detection in self.detections(count, threshold)]
+            count = 1 if least is None else MOST_OBJECTS
+        return [self.pose(detection) for detection in self.detections(count, least)]
 
     def posterior(self, hints: Hints = NO_HINTS) -> Posterior:
         """The exact posterior of the last tree pass, in the view that it looked at."""

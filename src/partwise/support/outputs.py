@@ -8,10 +8,11 @@ What was written is known from a record of each file, in a hidden folder beside 
 
 import hashlib
 import json
+import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,9 @@ from partwise.support.files import (
 RECORDS_FOLDER = ".partwise-outputs"
 #: The kinds of output that could be taken for images to work on.
 OVERLAY, PLOT, COPY = "an overlay", "a plot", "a copied picture"
+#: The part of its inputs that a command uses: by axis, the first index and the one after the last.
+#: An axis that is not named is used whole.
+Extent = Mapping[str, Sequence[float]]
 
 
 class OccupiedError(InputError):
@@ -84,6 +88,8 @@ class OutputRecord:
     sha256: str
     folder: str
     sources: list[Source]
+    extent: Extent = field(default_factory=dict)
+    settings: str = ""
 
     @property
     def unchanged(self) -> bool:
@@ -111,12 +117,29 @@ class OutputRecord:
                 return old
         return None
 
+    def exceeds(self, extent: Extent) -> bool:
+        """Whether it was made from some part of its sources that ``extent`` leaves out."""
+        for axis, (low, high) in extent.items():
+            old_low, old_high = self.extent.get(axis, (0, math.inf))
+            if old_low < low or old_high > high:
+                return True
+        return False
+
 
 class Guard:
-    """Applies the rule to the outputs of one command that reads the files ``inputs``."""
+    """Applies the rule to the outputs of one command that reads the files ``inputs``.
 
-    def __init__(self, overwrite: bool = False, inputs: Iterable[Path | None] = ()) -> None:
-        self.overwrite = overwrite
+    Its ``extent`` and ``settings``, which are all else that decides the outputs, are recorded.
+    """
+
+    def __init__(
+        self,
+        overwrite: bool = False,
+        inputs: Iterable[Path | None] = (),
+        extent: Extent | None = None,
+        settings: str = "",
+    ) -> None:
+        self.overwrite, self.extent, self.settings = overwrite, dict(extent or {}), settings
         self._inputs = list(filter(None, inputs))
         self._identities: set[object] | None = None
 
@@ -147,6 +170,8 @@ class Guard:
                     "sha256": _digest(temporary),
                     "folder": os.path.realpath(target.path.parent),
                     "sources": sorted(target.sources, key=str),
+                    "extent": self.extent,
+                    "settings": self.settings,
                 }
                 record.write_text(json.dumps(content), "ascii")
             replace_file(record, path)
@@ -172,7 +197,8 @@ class Guard:
         if not path.is_file():
             what = "a folder" if path.is_dir() else "a device"
             raise OccupiedError(f"{path} is {what}. Name a file for {target.kind}.")
-        if path.stat().st_size and (objection := _objection(target)) and not self.overwrite:
+        objection = path.stat().st_size and _objection(target, self.extent)
+        if objection and not self.overwrite:
             raise OccupiedError(f"{path} {objection}. Choose another name, or give --overwrite.")
         try:
             path.open("rb+").close()
@@ -202,7 +228,7 @@ def read_record(path: Path) -> OutputRecord | None:
     return None
 
 
-def _objection(target: OutputFile) -> str | None:
+def _objection(target: OutputFile, extent: Extent) -> str | None:
     """Why the file that is there needs ``overwrite``, if it does. Another kind of file raises."""
     path, record = target.path, read_record(target.path)
     if target.is_intact is not None and target.is_intact(path):
@@ -210,8 +236,9 @@ def _objection(target: OutputFile) -> str | None:
     recorded = record is not None and record.kind == target.kind
     if record is not None and record.unchanged:
         if recorded:
-            lost = record.lacking(target.sources)
-            return lost and f"was made from {lost.path}, and not from what is given now"
+            if lost := record.lacking(target.sources):
+                return f"was made from {lost.path}, and not from what is given now"
+            return "holds what --frames or --crop leaves out" if record.exceeds(extent) else None
         objection = f"is {record.kind}"
     elif record is not None:
         objection = "has been changed since partwise wrote it"

@@ -6,6 +6,7 @@ a resumed run and a whole one give the same files.
 
 import hashlib
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -27,17 +28,18 @@ from partwise.storage.model_file import fingerprint
 from partwise.support.cluster import cluster
 from partwise.support.errors import first_of
 from partwise.support.files import file_stamp, text_file
-from partwise.support.outputs import OVERLAY, OutputFile, Source
+from partwise.support.outputs import OVERLAY, Guard, OutputFile, Source
 from partwise.support.progress import Progress, silent
 from partwise.support.threads import Mapper, threads
 from partwise.tasks.prediction import overlays
 from partwise.tasks.prediction.accepted import as_accepted, labels_by_place
 from partwise.tasks.prediction.destinations import TIMES_HEADER, Destinations
 from partwise.tasks.prediction.distributed import predict_on_cluster
+from partwise.tasks.prediction.frame_ranges import FrameRange
 from partwise.tasks.prediction.inputs import Clip, GatheredInputs
 from partwise.tasks.prediction.journal import Journal, open_journal
 from partwise.tasks.prediction.per_image import ImageResult, Query, predict_clips
-from partwise.tasks.tracking.video import tracked
+from partwise.tasks.tracking.video import individuals, tracked
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +72,21 @@ class Outcome:
     overlays: list[Path] = field(default_factory=list)
 
 
+def guard_for(
+    detector: Detector,
+    query: Query,
+    frames: FrameRange,
+    inputs: Iterable[Path | None],
+    overwrite: bool,
+) -> Guard:
+    """A guard that records which part of the inputs is predicted, and how."""
+    extent = {"frame": (frames.start, frames.stop or math.inf)} if any(frames) else {}
+    if query.crop is not None:
+        x, y, width, height = query.crop
+        extent |= {"x": (x, x + width), "y": (y, y + height)}
+    return Guard(overwrite, inputs, extent, f"{fingerprint(detector)} {query}")
+
+
 def predict(
     detector: Detector,
     gathered: GatheredInputs,
@@ -94,8 +111,6 @@ def predict(
             f"about {count:,}" if count else "all",
             folder,
         )
-    if query.instances is None and detector.calibration.threshold is None:
-        log.warning("The model had too few labels to learn what is no object, so it finds one.")
     with ExitStack() as stack:
         mapper = stack.enter_context(threads())
         digest = _fingerprint(provenance["model_checksum"], gathered.clips, query)
@@ -197,7 +212,7 @@ class _Run:
             path,
             self.detector.skeleton,
             images,
-            individuals=self.query.instances or 1,
+            individuals=len(individuals(self.detector, self.query)) or 1,
             format=plan.format,
             guard=plan.guard,
             sources=self._sources(readable),
@@ -222,7 +237,8 @@ class _Run:
         )
 
     def _results(self, number: int) -> Iterator[ImageResult]:
-        stream = tracked(self.journal.results(number), self.detector, self.query)
+        sequence = self.clips[number].is_sequence
+        stream = tracked(self.journal.results(number), self.detector, self.query, sequence)
         for index, result in enumerate(stream):
             label = self.accepted.get((number, index))
             yield result if label is None else as_accepted(result, label, self.detector.skeleton)
@@ -250,7 +266,7 @@ def _fingerprint(model: str, clips: Sequence[Clip], query: Query) -> str:
     """Everything that the journal's content depends on."""
     digest = hashlib.sha256(f"{version('partwise')} {model} {query}".encode())
     for clip in clips:
-        digest.update(b"clip")
+        digest.update(f"clip {clip.start} {clip.stop}".encode())
         for source in clip.sources:
             file = source.path and (source.path.absolute(), file_stamp(source.path))
             digest.update(ascii((file or source.name, source.frame)).encode())

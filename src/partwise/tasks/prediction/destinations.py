@@ -57,12 +57,11 @@ def plan_destinations(
     out: Path,
     format: str,
     overlay: Path | None = None,
-    overwrite: bool = False,
-    model_file: Path | None = None,
+    guard: Guard | None = None,
 ) -> Destinations:
     """Name every output, and raise ``InputError`` unless all of them may be written."""
     clips = gathered.clips
-    plan = Destinations(out, format, Guard(overwrite, [model_file, *gathered.files]))
+    plan = Destinations(out, format, guard or Guard(inputs=gathered.files))
     alone = gathered.alone and len(clips) == 1
 
     def result(name: str) -> Path:

@@ -51,7 +51,7 @@ def _spans(clips: Sequence[tuple[Clip, int]], slots: int) -> Iterator[_Span]:
         starts = range(first, max(length, first + 1), min(max(share, _FEWEST_FRAMES), _MOST_FRAMES))
         # The last runs to the real end, since the metadata may be wrong.
         for start, stop in zip(starts, [*starts[1:], None], strict=True):
-            yield _Span(place, Clip(sources, video=True), start, stop)
+            yield _Span(place, replace(clip, sources=sources), start, stop)
 
 
 def _predict_span(detector: Detector, query: Query, span: _Span) -> tuple[int, list[ImageResult]]:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
+from typing import NoReturn
 
 from partwise.data.labels import ImageSource
 from partwise.data.provenance import sources_of
@@ -27,22 +28,36 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Clip:
-    """Still images in order or, if ``video``, all the frames of its one source."""
+    """Still images in order or, if ``video``, frames ``start`` to ``stop - 1`` of its one source.
+
+    Its methods number images from the clip's own first.
+    """
 
     sources: tuple[ImageSource, ...]
     video: bool = False
+    start: int = 0
+    stop: int | None = None
+
+    @property
+    def is_sequence(self) -> bool:
+        """Whether it is a video, or frames of one video or stack in their order."""
+        frames = [source.frame for source in self.sources if source.frame is not None]
+        steps = [later - earlier for earlier, later in pairwise(frames)]
+        return self.video or (bool(frames) and min(steps, default=1) > 0)
 
     def lazy_images(
         self, colour: bool, start: int = 0, stop: int | None = None
     ) -> Iterator[LazyImage]:
-        if self.video:
-            return lazy_frames(self.sources[0], colour, start, stop)
-        return lazy_stills(self.sources[start:stop], colour)
+        if not self.video:
+            return lazy_stills(self.sources[start:stop], colour)
+        ends = [end for end in (self.stop, stop and self.start + stop) if end is not None]
+        frames = lazy_frames(self.sources[0], colour, self.start + start, min(ends, default=None))
+        return self._at_least_one(frames) if self.start and not start else frames
 
     def source(self, number: int) -> ImageSource:
         """Where image ``number`` comes from."""
         if self.video:
-            return ImageSource(self.sources[0].name, self.sources[0].path, number)
+            return ImageSource(self.sources[0].name, self.sources[0].path, self.start + number)
         return self.sources[number]
 
     def stack_times(self) -> list[float] | None:
@@ -57,8 +72,16 @@ class Clip:
         if not self.video:
             return len(self.sources)
         with suppress(InputError):
-            return Video(self.sources[0].path or "").estimated_frames or 0
+            frames = Video(self.sources[0].path or "").estimated_frames or 0
+            return len(range(frames)[self.start : self.stop])
         return 0
+
+    def _at_least_one(self, frames: Iterator[LazyImage]) -> Iterator[LazyImage]:
+        def fail() -> NoReturn:
+            raise InputError(f"{self.sources[0]} ends before frame {self.start}. Check --frames.")
+
+        yield next(frames, LazyImage(self.sources[0], fail))
+        yield from frames
 
 
 @dataclass

@@ -94,14 +94,20 @@ def journal_path(out: Path) -> Path:
 
 @contextmanager
 def open_journal(out: Path, fingerprint: str, skeleton: Skeleton) -> Iterator[Journal]:
-    """The journal for ``out``, emptied unless it is of the same run, and removed on success."""
-    path = journal_path(out)
+    """The journal for ``out``, emptied unless it is of the same run.
+
+    It is removed on success, or if it holds nothing to resume from.
+    """
+    path, wanted = journal_path(out), True
     try:
         with closing(_connect(path, fingerprint)) as database:
+            journal = Journal(database, skeleton)
             try:
-                yield Journal(database, skeleton)
+                yield journal
+                wanted = False
             except (KeyboardInterrupt, InputError):
                 database.commit()
+                wanted = bool(journal.counts)
                 raise
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
@@ -111,8 +117,10 @@ def open_journal(out: Path, fingerprint: str, skeleton: Skeleton) -> Iterator[Jo
         raise InputError(
             f"Cannot write beside {out}: {error}. Free space, then run the same command to resume."
         ) from error
-    with suppress(OSError):
-        path.unlink()
+    finally:
+        if not wanted:
+            with suppress(OSError):
+                path.unlink()
 
 
 def _connect(path: Path, fingerprint: str) -> sqlite3.Connection:

@@ -30,7 +30,7 @@ def write_overlay_video(
     with ExitStack() as stack:
         writer, latest, start = None, None, 0.0
         for clip, results in clips:
-            rate, time = _own_rate(clip), None
+            rate, time, first = _own_rate(clip), None, None
             step = 1 / (rate or _STILLS_PER_SECOND)
             pairs = zip(clip.lazy_images(colour=True), results, strict=False)
             for canvas, stamp in mapper(_drawn, pairs):
@@ -41,7 +41,8 @@ def write_overlay_video(
                     size = latest.shape[1], latest.shape[0]
                     writer = stack.enter_context(VideoWriter(path, size, 1 / step))
                 following = 0.0 if time is None else time + step
-                time = stamp if rate and stamp is not None else following
+                first = stamp if first is None else first
+                time = stamp - (first or 0) if rate and stamp is not None else following
                 writer.write(_letterboxed(latest, writer.size), start + time)
             start += 0 if time is None else time + step
 

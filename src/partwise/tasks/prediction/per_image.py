@@ -1,6 +1,7 @@
 """Predicting each image independently, on a local thread or a cluster worker."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +14,10 @@ from partwise.media.lazy_images import LazyImage
 from partwise.support.errors import InputError
 from partwise.support.limits import MAX_OBJECTS
 from partwise.support.threads import Mapper
+from partwise.tasks.prediction.crops import Crop
 from partwise.tasks.prediction.inputs import Clip
+
+log = logging.getLogger(__name__)
 
 #: How many poses of one object smoothing asks each pass for, and how many extra of several.
 _ALTERNATIVES = 4
@@ -26,16 +30,47 @@ _THUMBNAIL = 32
 
 @dataclass(frozen=True)
 class Query:
-    """How many objects to find in each image, with None for all, and whether to smooth them."""
+    """What to look for in each image.
+
+    Attributes
+    ----------
+    instances
+        How many objects, with None for all.
+    threshold
+        The least probability that a detection is an object. None means a half when the number is
+        open, and otherwise that the best ones are taken however unlikely.
+    """
 
     instances: int | None = 1
     smooth: bool = False
+    threshold: float | None = None
+    crop: Crop | None = None
 
     def __post_init__(self) -> None:
         if self.instances is not None and not 1 <= self.instances <= MAX_OBJECTS:
             raise InputError(
                 f"Cannot look for {self.instances} objects. Ask for 1 to {MAX_OBJECTS:,}, or all."
             )
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise InputError(
+                f"Cannot use a threshold of {self.threshold}. Give a probability from 0 to 1."
+            )
+
+    def least_score(self, detector: Detector) -> float | None:
+        """The score below which a detection is dropped, if any is."""
+        if self.instances is not None and self.threshold is None:
+            return None
+        return detector.calibration.least_score(self.threshold)
+
+    def check(self, detector: Detector) -> None:
+        """Refuse a threshold that the model cannot apply, and warn if it cannot count."""
+        if detector.calibration.threshold is not None:
+            return
+        cause = "The model had too few labels to learn what is no object"
+        if self.threshold is not None:
+            raise InputError(f"{cause}. Leave out --threshold, or train it on more.")
+        if self.instances is None:
+            log.warning("%s, so it finds one.", cause)
 
 
 @dataclass(eq=False, slots=True)
@@ -60,21 +95,37 @@ class ImageResult:
     identities: list[str] | None = None
 
 
-def predict_image(detector: Detector, query: Query, image: LazyImage) -> ImageResult:
+def predict_image(
+    detector: Detector,
+    query: Query,
+    image: LazyImage,
+    score: Callable[[Detector, np.ndarray], ScoredImage] = ScoredImage,
+) -> ImageResult:
     """One image's poses, or the reason that it could not be read."""
     try:
         pixels = image.read()
     except InputError as error:
         return ImageResult(time=image.time, problem=str(error))
-    scored_image, count = ScoredImage(detector, pixels), query.instances
+    result = ImageResult(size=(pixels.shape[1], pixels.shape[0]), time=image.time)
+    if query.crop is not None:
+        detector, pixels = query.crop.cut(detector, pixels, image.source.name)
+    scored_image = score(detector, pixels)
     if query.smooth:
-        poses, thumbnail = (
-            _candidates(scored_image, query),
-            preview(scored_image.pyramid, _THUMBNAIL, 4),
-        )
-        return ImageResult(poses, scored_image.size, image.time, thumbnail=thumbnail)
-    poses = [scored_image.best()] if count == 1 else scored_image.objects(count)
-    return ImageResult(poses, scored_image.size, image.time)
+        result.poses = _candidates(scored_image, query)
+        result.thumbnail = preview(scored_image.pyramid, _THUMBNAIL, 4)
+    else:
+        result.poses = best_poses(scored_image, query)
+    if query.crop is not None:
+        result.poses = list(map(query.crop.restore, result.poses))
+    return result
+
+
+def best_poses(scored_image: ScoredImage, query: Query) -> list[Pose]:
+    """The answer for one image on its own."""
+    if query.instances != 1:
+        return scored_image.objects(query.instances, query.threshold)
+    best, least = scored_image.best(), query.least_score(scored_image.detector)
+    return [best] if least is None or best.score >= least else []
 
 
 def predict_clips(
@@ -90,9 +141,9 @@ def predict_clips(
 
 
 def _candidates(scored_image: ScoredImage, query: Query) -> list[Pose]:
-    calibration = scored_image.detector.calibration
-    if query.instances is None and calibration.threshold is not None:
-        lowest = calibration.threshold - _LEEWAY * calibration.softness
+    detector = scored_image.detector
+    if query.instances is None and (least := query.least_score(detector)) is not None:
+        lowest = least - _LEEWAY * detector.calibration.softness
         return list(map(scored_image.pose, scored_image.detections(MOST_OBJECTS, lowest)))
     if query.instances in (None, 1):
         return list(map(scored_image.pose, scored_image.alternatives(_ALTERNATIVES)))

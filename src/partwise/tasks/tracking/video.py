@@ -1,7 +1,10 @@
-"""Tracking objects through a video: each frame on its own, or smoothed and named."""
+"""Following objects through a video or a live stream: smoothed if asked, and named."""
 
 import logging
+import math
+import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +12,12 @@ import numpy as np
 from partwise.data.pose import Pose
 from partwise.data.skeleton import Skeleton
 from partwise.detector.detector import Detector
+from partwise.media.images import ImageLike
 from partwise.support.errors import InputError
 from partwise.support.threads import threads
+from partwise.tasks.prediction.frame_ranges import FrameRange
 from partwise.tasks.prediction.inputs import PathLike, gather
+from partwise.tasks.prediction.live import predict_live
 from partwise.tasks.prediction.per_image import ImageResult, Query, predict_clips
 from partwise.tasks.tracking.identities import IdentityTracker
 from partwise.tasks.tracking.smoothing import smoothed
@@ -19,39 +25,53 @@ from partwise.tasks.tracking.smoothing import smoothed
 log = logging.getLogger(__name__)
 
 
+def individuals(detector: Detector, query: Query) -> list[str]:
+    """The names that results have columns for, whatever is found; none for a single object.
+
+    When the number is open, they are as many as a labelled image usually had.
+    """
+    if query.instances == 1:
+        return []
+    summary = detector.summary
+    count = query.instances or math.ceil(max(summary.objects, 1) / max(summary.images, 1))
+    return [f"individual{number}" for number in range(1, count + 1)]
+
+
 def tracked(
-    results: Iterable[ImageResult], detector: Detector, query: Query
+    results: Iterable[ImageResult], detector: Detector, query: Query, sequence: bool = True
 ) -> Iterator[ImageResult]:
-    """One clip's results, smoothed and given identities if ``query`` asks, and else unchanged."""
-    if not query.smooth:
-        yield from results
-        return
-    threshold = detector.calibration.threshold if query.instances is None else None
-    count = (query.instances or 1) if threshold is None else None
+    """One clip's results, smoothed if ``query`` asks, and with identities for several objects.
+
+    Images that are no ``sequence`` in time stay as they are, unless they are to be smoothed.
+    Without smoothing, each result is given before the next is taken.
+    """
+    least = query.least_score(detector)
+    count = query.instances or (1 if least is None else None)
+    frames = _smoothed(results, count, least) if query.smooth else ((r, False) for r in results)
+    named = query.instances != 1 and (sequence or query.smooth)
     identities = IdentityTracker(count)
-    for result, cut in smoothed(results, count, threshold or 0.0):
-        if query.instances != 1:
+    for result, cut in frames:
+        if named:
             result.identities = identities.name(result.poses, cut)
         yield result
 
 
-def track(detector: Detector, video: PathLike, query: Query) -> Iterator[ImageResult]:
-    """A result for each frame of a video, page of a stack or image of a folder.
+def track(
+    detector: Detector, video: PathLike | Iterable[ImageLike], query: Query, frames: FrameRange
+) -> Iterator[ImageResult]:
+    """A result for each frame of a video, page of a stack, image of a folder or of an iterable.
 
     One that is damaged has no poses, and is logged.
     """
-    gathered = gather(Path(video))
-    for problem in gathered.problems:
-        log.warning("%s", problem)
-    with threads() as mapper:
-        for clip in gathered.clips:
-            stream = (result for _, result in predict_clips(detector, query, [(clip, 0)], mapper))
-            for result in tracked(stream, detector, query):
-                if result.problem is not None:
-                    if len(clip.sources) == 1 and result.time is None:
-                        raise InputError(result.problem)
-                    log.warning("%s", result.problem)
-                yield result
+    query.check(detector)
+    if isinstance(video, str | os.PathLike):
+        results = _track_file(detector, Path(video), query, frames)
+    else:
+        results = tracked(predict_live(detector, query, video, frames), detector, query)
+    for result in results:
+        if result.problem is not None:
+            log.warning("%s", result.problem)
+        yield result
 
 
 def no_pose(skeleton: Skeleton) -> Pose:
@@ -59,3 +79,31 @@ def no_pose(skeleton: Skeleton) -> Pose:
     count = len(skeleton)
     xy, covariance = np.full((count, 2), np.nan), np.full((count, 2, 2), np.nan)
     return Pose(skeleton, xy, np.zeros(count), covariance, np.zeros(count, bool), -np.inf)
+
+
+def _track_file(
+    detector: Detector, path: Path, query: Query, frames: FrameRange
+) -> Iterator[ImageResult]:
+    gathered = frames.select(gather(path))
+    for problem in gathered.problems:
+        log.warning("%s", problem)
+    with threads() as mapper:
+        for clip in gathered.clips:
+            stream = (result for _, result in predict_clips(detector, query, [(clip, 0)], mapper))
+            for result in tracked(stream, detector, query):
+                if result.problem is not None and len(clip.sources) == 1 and result.time is None:
+                    raise InputError(result.problem)
+                yield result
+
+
+def _smoothed(
+    results: Iterable[ImageResult], count: int | None, least: float | None
+) -> Iterator[tuple[ImageResult, bool]]:
+    """`smoothed`, without objects below the score ``least`` even when their number is given."""
+    if count is None:
+        # A threshold of 0 or 1 is an infinite score, which would swamp the costs of motion.
+        yield from smoothed(results, None, float(np.clip(least or 0.0, -1e6, 1e6)))
+        return
+    for result, cut in smoothed(results, count):
+        poses = [pose for pose in result.poses if least is None or pose.score >= least]
+        yield replace(result, poses=poses), cut
