@@ -212,7 +212,7 @@ def test_saving_frames_is_announced_and_limited(figure_model, monkeypatch, caplo
 
 
 def test_pictures_that_cannot_be_read_are_named(figure_model):
-    unread = ["a.HEIC", "b.dcm", "c.CR2", "d.czi", "e.nii.gz", "IM0001", "1.2.840.5"]
+    unread = ["c.CR2", "d.czi", "e.nii.gz"]
     for name in [*unread, "Thumbs.db", "notes.txt"]:
         Path("stills", name).write_bytes(bytes(128) + b"DICM")
     Path("stills/README").write_text("words", "utf-8")

@@ -62,6 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     # Many cameras write flawed metadata, which does the picture no harm.
     warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
+    warnings.filterwarnings("ignore", category=UserWarning, module="pydicom")
     log, handler = logging.getLogger("partwise"), LogHandler()
     log.addHandler(handler)
     # A batch system's polite kill should clean up just as Ctrl-C does.

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from partwise.data.labels import ImageSource
 
+HEIC_SUFFIXES = (".heic", ".heif", ".hif")
+_DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif"}
-    | {".jp2", ".pgm", ".ppm", ".pbm", ".pnm", ".tga"}
+    | {".jp2", ".pgm", ".ppm", ".pbm", ".pnm", ".tga", *HEIC_SUFFIXES, *_DICOM_SUFFIXES}
 )
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".3gp"}
@@ -18,8 +20,6 @@ VIDEO_SUFFIXES = frozenset(
 )
 #: Images and recordings that are not read, by the extensions of each kind.
 _UNREAD = {
-    "DICOM": ".dcm .dicom .ima",
-    "HEIC": ".heic .heif .hif",
     "camera raw": ".3fr .arw .cr2 .cr3 .crw .dng .erf .iiq .mrw .nef .nrw .orf .pef .raf .raw .rw2 "
     ".rwl .sr2 .srf .srw .x3f",
     "microscope": ".czi .lsm .zvi .nd2 .lif .lof .oib .oif .oir .vsi .ims .dv .stk .svs .ndpi .scn "
@@ -39,6 +39,23 @@ def is_image(path: str | os.PathLike[str]) -> bool:
     return _suffix(path) in IMAGE_SUFFIXES
 
 
+def is_dicom(path: str | os.PathLike[str]) -> bool:
+    """Whether ``path`` is a DICOM file. Scanners often give them no extension, or only numbers."""
+    file = Path(path)
+    unnamed = not file.suffix or file.suffix[1:].isdecimal()
+    if unnamed and file.name.upper() != "DICOMDIR":
+        with suppress(OSError, ValueError):
+            if file.is_file():
+                with file.open("rb") as opened:
+                    return opened.read(132)[128:] == b"DICM"
+    return file.suffix.lower() in _DICOM_SUFFIXES
+
+
+def is_media(path: str | os.PathLike[str]) -> bool:
+    """Whether ``path`` is an image or a video that can be read."""
+    return is_image(path) or is_video(path) or is_dicom(path)
+
+
 def is_video(path: str | os.PathLike[str]) -> bool:
     """Whether ``path`` is named like a video, in any letter case."""
     return _suffix(path) in VIDEO_SUFFIXES
@@ -50,23 +67,26 @@ def video_file(source: ImageSource) -> Path | None:
 
 
 def is_tiff(path: str | os.PathLike[str]) -> bool:
-    """Whether ``path`` is named like a TIFF, the one kind of image with several pages."""
+    """Whether ``path`` is named like a TIFF."""
     return _suffix(path) in (".tif", ".tiff")
 
 
+def may_have_pages(path: str | os.PathLike[str]) -> bool:
+    """Whether ``path`` is a kind of image that can be a stack: TIFF or DICOM."""
+    suffix = _suffix(path)
+    if suffix in IMAGE_SUFFIXES or suffix in VIDEO_SUFFIXES:
+        return is_tiff(path) or suffix in _DICOM_SUFFIXES
+    return is_dicom(path)
+
+
 def may_have_frames(path: str | os.PathLike[str]) -> bool:
-    """Whether ``path`` is named like a video or a stack."""
-    return is_video(path) or is_tiff(path)
+    """Whether ``path`` can be a video or a stack."""
+    return is_video(path) or may_have_pages(path)
 
 
 def unread_kind(path: Path) -> str | None:
-    """The kind of image, such as "DICOM", if ``path`` is one in a format that is not read."""
-    suffix = _suffix(path.name.lower().replace(".nii.gz", ".nii"))
-    # Scanners often give DICOM files no extension, or a name of numbers and dots.
-    if (not path.suffix or suffix[1:].isdecimal()) and path.is_file():
-        with suppress(OSError), path.open("rb") as file:
-            return "DICOM" if file.read(132)[128:] == b"DICM" else None
-    return _UNREAD_KINDS.get(suffix)
+    """The kind of image, such as "camera raw", if ``path`` is one in a format that is not read."""
+    return _UNREAD_KINDS.get(_suffix(path.name.lower().replace(".nii.gz", ".nii")))
 
 
 def natural_key(name: str) -> tuple[list[str | tuple[int, str]], str]:
@@ -97,7 +117,7 @@ def walk_files(
 
 def find_media(folder: str | os.PathLike[str]) -> list[Path]:
     """The images and videos in ``folder`` and below it, in the order of ``walk_files``."""
-    return list(walk_files(folder, lambda name: is_image(name) or is_video(name)))
+    return list(filter(is_media, walk_files(folder)))
 
 
 def _suffix(path: str | os.PathLike[str]) -> str:

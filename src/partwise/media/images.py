@@ -16,7 +16,7 @@ from PIL import Image
 
 from partwise.data.labels import ImageSource, Labels
 from partwise.media import label_checks
-from partwise.media.folders import is_image, is_tiff, is_video, video_file
+from partwise.media.folders import is_dicom, is_image, is_video, may_have_pages, video_file
 from partwise.media.pixels import standard_pixels
 from partwise.media.stills import StillFile, pillow_array, reporting
 from partwise.media.video import Video
@@ -24,6 +24,7 @@ from partwise.support.errors import InputError
 from partwise.support.files import atomic_path
 
 if TYPE_CHECKING:
+    from partwise.media.dicom import DicomFrames
     from partwise.media.tiffs import TiffFrames
 
 ImageLike: TypeAlias = ImageSource | str | os.PathLike[str] | np.ndarray | Image.Image
@@ -111,8 +112,8 @@ def require_labelled_sizes(labels: Labels) -> None:
 
 
 def page_count(path: str | os.PathLike[str]) -> int:
-    """How many frames an image file holds: 1 unless it is a TIFF stack."""
-    if not is_tiff(path):
+    """How many frames an image file holds: 1 unless it is a TIFF stack or a DICOM series."""
+    if not may_have_pages(path):
         return 1
     with _opened(path) as still:
         return len(still)
@@ -130,18 +131,23 @@ def exif_orientation(source: ImageSource | str | os.PathLike[str]) -> int:
         return still.orientation
 
 
-def stated_resolution(source: ImageSource | str | os.PathLike[str]) -> tuple[float, str] | None:
-    """A TIFF's units per pixel and its unit: ImageJ's, or else "inch" or "cm".
+def stated_resolution(
+    source: ImageSource | str | os.PathLike[str], *, of_subject: bool = False
+) -> tuple[float, str] | None:
+    """A TIFF's or DICOM file's units per pixel, and its unit.
 
-    None for other files, and if no unit is stated or the pixels are not square.
+    None for other files, and if no unit is stated or the pixels are not square. ``of_subject``
+    leaves out what a camera or a screen has put there.
     """
     with _opened(source) as still:
-        return None if isinstance(still, StillFile) else still.resolution()
+        if isinstance(still, StillFile) or (of_subject and still.resolution_is_nominal):
+            return None
+        return still.resolution()
 
 
 def write_image(path: str | os.PathLike[str], array: np.ndarray) -> None:
     """Save grey or RGB pixels atomically, in the format that the extension names."""
-    if not is_image(path):
+    if not is_image(path) or Path(path).suffix.lower() not in Image.registered_extensions():
         raise InputError(f"Cannot write an image to {path}. End its name in .png, .jpg or .tif.")
     image = Image.fromarray(standard_pixels(array, None, "The array"))
     with atomic_path(path) as temporary:
@@ -171,7 +177,9 @@ def _page(source: ImageSource) -> int:
 
 
 @contextmanager
-def _opened(source: ImageSource | str | os.PathLike[str]) -> Iterator[StillFile | TiffFrames]:
+def _opened(
+    source: ImageSource | str | os.PathLike[str],
+) -> Iterator[StillFile | TiffFrames | DicomFrames]:
     """An open image file. Every failure is an ``InputError`` that names it."""
     if not isinstance(source, ImageSource):
         source = ImageSource(os.fspath(source), Path(source))
@@ -180,9 +188,14 @@ def _opened(source: ImageSource | str | os.PathLike[str]) -> Iterator[StillFile 
         raise InputError(f"Cannot find {source.name}. Name the folder that holds it with --images.")
     name = path if data is None else source
     with reporting(name), path.open("rb") if data is None else io.BytesIO(data) as file:
-        start = file.read(4)
+        start = file.read(132)
         file.seek(0)
-        if start in _TIFF_STARTS:
+        # Old DICOM files have no preamble, and begin with an element of group 2 or 8.
+        if start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and is_dicom(path)):
+            from partwise.media.dicom import DicomFrames
+
+            yield DicomFrames(file, name)
+        elif start.startswith(_TIFF_STARTS):
             from partwise.media.tiffs import TiffFrames
 
             yield TiffFrames(file, name)

@@ -1,6 +1,7 @@
 """Decoding one image file with Pillow, as a viewer would show it."""
 
 import io
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -15,6 +16,7 @@ from partwise.support.limits import require_pixels, too_many_pixels
 
 #: Naming these keeps a mislabelled file away from Pillow's plug-ins that run other programs.
 _PLUGINS = ("Jpeg", "Png", "Bmp", "Gif", "WebP", "Jpeg2K", "Ppm", "Avif", "Tga")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "F", "I", "I;16", "I;16L", "I;16B", "I;16N")
 #: EXIF orientation to (transpose, then flip rows, then flip columns).
 EXIF_TURNS = {
@@ -30,6 +32,8 @@ EXIF_TURNS = {
 _JPEG_END = b"\xff\xd9"
 _JPEG_BLOCK_ROWS = 16
 _BAND_PIXELS = 200_000
+
+_limit_lock = threading.Lock()
 
 
 class StillFile:
@@ -136,6 +140,17 @@ def reporting(name: object) -> Iterator[None]:
         raise InputError(f"Cannot read {name}: {cause}. Check or replace it.") from error
 
 
+@contextmanager
+def without_pillows_limit() -> Iterator[None]:
+    """Lift Pillow's limit on pixels, which is below ours, for as short a time as will do."""
+    with _limit_lock:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
 def _identified(file: BinaryIO, name: object) -> Any:
     """What ``Image.open`` gives, without its limit on pixels, which the whole process shares."""
     start = file.read(16)
@@ -144,6 +159,10 @@ def _identified(file: BinaryIO, name: object) -> Any:
         _, accepts = Image.OPEN[reader.format]
         if accepts is None or accepts(start) is True:
             file.seek(0)
-            with suppress(SyntaxError):
+            with suppress(SyntaxError), without_pillows_limit():
                 return reader(file)
+    if start[4:8] == b"ftyp" and start[8:12] in _HEIF_BRANDS:
+        file.seek(0)
+        # It turns the image upright itself, and resets the EXIF orientation.
+        return import_module("pillow_heif").HeifImageFile(file)
     raise InputError(f"{name} is not an image that partwise reads. Save it as PNG, JPEG or TIFF.")

@@ -5,19 +5,26 @@ import logging
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import lru_cache
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
+from defusedxml import ElementTree
 from PIL import Image, TiffImagePlugin
 from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR
 
 from partwise.media.depth import SAMPLED_FRAMES, DepthRange, choose_depth_range
 from partwise.media.pixels import standard_pixels, turn
 from partwise.media.stacks import Plane, Stack, read_stack
-from partwise.media.stills import EXIF_TURNS, deep_colour, pillow_array, reporting
+from partwise.media.stills import (
+    EXIF_TURNS,
+    deep_colour,
+    pillow_array,
+    reporting,
+    without_pillows_limit,
+)
 from partwise.support.errors import InputError
 from partwise.support.limits import require_pixels
 
@@ -26,6 +33,9 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _BUILT_IN = (COMPRESSION.NONE, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.LZMA)
 _UNITS = {tifffile.RESUNIT.INCH: "inch", tifffile.RESUNIT.CENTIMETER: "cm"}
+#: The dots per inch that programs and cameras write when they know no better.
+_SCREEN_DOTS = (1, 72, 96, 144)
+_PRINT_DOTS = (150, 180, 240, 300, 314, 350)
 
 
 class TiffFrames:
@@ -65,12 +75,33 @@ class TiffFrames:
 
     def resolution(self) -> tuple[float, str] | None:
         """Units per pixel and the unit, if one is stated and the pixels are square."""
+        if ome := self._ome_resolution():
+            return ome
         page = self._page(self._channels(0)[0][0])
         unit = (self._tiff.imagej_metadata or {}).get("unit") or _UNITS.get(page.resolutionunit)
         if "XResolution" not in page.tags or not unit or str(unit).startswith("pixel"):
             return None
         across, down = page.resolution
         return (1 / across, str(unit)) if across > 0 and np.isclose(across, down, 1e-3) else None
+
+    @property
+    def resolution_is_nominal(self) -> bool:
+        """Whether it is a screen's dots per inch, or a photograph's, rather than a calibration."""
+        page, stated = self._tiff.pages.first, self.resolution()
+        if not stated or stated[1] not in _UNITS.values():
+            return False
+        dots = round((1 if stated[1] == "inch" else 2.54) / stated[0], 1)
+        exif = page.tags.valueof("ExifTag") or {}
+        by_camera = any(key in exif for key in ("FocalLength", "ExposureTime", "FNumber"))
+        return dots in _SCREEN_DOTS or (by_camera and dots in _PRINT_DOTS)
+
+    def _ome_resolution(self) -> tuple[float, str] | None:
+        if not self._tiff.ome_metadata:
+            return None
+        pixels = ElementTree.fromstring(self._tiff.ome_metadata).find(".//{*}Pixels")
+        across, down = (float(pixels.get(f"PhysicalSize{axis}", 0)) for axis in "XY")
+        square = across > 0 and np.isclose(across, down or across, 1e-3)
+        return (across, pixels.get("PhysicalSizeXUnit", "µm")) if square else None
 
     def pixels(self, frame: int, colour: bool | None) -> np.ndarray:
         """The frame upright, as ``standard_pixels`` gives it."""
@@ -163,9 +194,10 @@ class TiffFrames:
             return deep_colour(file.array())
         file.seek(0)
         image = TiffImagePlugin.TiffImageFile(file)
-        # Making room itself, Pillow would apply its limit on pixels, which the process shares.
-        image.im = Image.new(image.mode, (page.imagewidth, page.imagelength), None).im
-        image.load()
+        # Only one thread at a time can lift the limit.
+        large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or 0)
+        with without_pillows_limit() if large else nullcontext():
+            image.load()
         return pillow_array(image)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from partwise.data.labels import ImageSource, LabelledImage
 from partwise.data.provenance import sources_of
 from partwise.formats.common.image_search import folded, split_suffix
-from partwise.media.folders import is_image
+from partwise.media.folders import HEIC_SUFFIXES, is_dicom, is_image
 from partwise.support.errors import InputError
 from partwise.support.outputs import COPY, Guard, OccupiedError, OutputFile
 
@@ -90,7 +90,7 @@ def copied(
             ending = split_suffix(source.name)[1] if source.frame is None else ".png"
             placed.append(replace(image, source=ImageSource(stem + ending)))
             continue
-        if source.data is None and source.frame is None and source.path and is_image(source.path):
+        if source.data is None and source.frame is None and source.path and _is_common(source.path):
             target = folder / (stem + source.path.suffix)
             _copy(source, source.path, target)
         else:
@@ -150,6 +150,11 @@ def other_labels(file: Path) -> InputError:
     return OccupiedError(
         f"{file.parent} holds other labels, such as {file.name}. Use a new folder."
     )
+
+
+def _is_common(path: Path) -> bool:
+    """Whether other tools open such a file. A DICOM file would also carry its patient's details."""
+    return is_image(path) and not is_dicom(path) and path.suffix.lower() not in HEIC_SUFFIXES
 
 
 def _copy(source: ImageSource, original: Path, target: Path) -> None:

@@ -144,7 +144,7 @@ def _apply(labels: Labels, path: Path, format: Format) -> None:
         by_frame = {key.rpartition("#")[2]: note for key, note in notes["images"].items()}
         for index, image in enumerate(labels.images):
             unnamed = labels.predicted and image.source.path is None
-            note: Note = notes["images"].get(_key(image)) or {}
+            note = notes["images"].get(_key(image)) or {}
             note = note or (by_frame.get(str(image.source.frame), {}) if unnamed else {})
             note = notes.get("every_image", {}) | note
             if details := {key: note[key] for key in DETAILS if key in note}:
@@ -161,7 +161,7 @@ def _restore_object(instance: Instance, image_note: Note) -> None:
     for place in image_note.get("hidden", ()):
         if lies_at(*place):
             instance.visible[place[0]] = False
-    note = next((note for note in image_note.get("objects", ()) if lies_at(*note["at"])), {})
+    note: Note = next((one for one in image_note.get("objects", ()) if lies_at(*one["at"])), {})
     if "identity" in note:
         instance.identity = text_of(note["identity"])
     if "area" in note:

@@ -19,6 +19,7 @@ from partwise.formats.common.reading import read_labels, with_sizes
 from partwise.formats.common.registry import FORMATS, Holds, output_format
 from partwise.formats.common.requests import WriteRequest
 from partwise.formats.common.sidecar import Sidecar
+from partwise.media.scales import with_stated_scale
 from partwise.support.errors import InputError, first_of
 from partwise.support.files import file_identity, scratch_file
 from partwise.support.outputs import Guard, Source
@@ -115,7 +116,9 @@ def _write_labels(
 ) -> list[str]:
     """Write labels, replacing an earlier output only if it came from the same ``origin``."""
     name = output_format(path, format)
-    output = WriteRequest(Path(path), name, labels.skeleton, labels.images, labels.predicted)
+    # Programs that read TPS never look at the images, so the scale has to be in the file.
+    images = list(map(with_stated_scale, labels)) if name == "tps" else labels.images
+    output = WriteRequest(Path(path), name, labels.skeleton, images, labels.predicted)
     pictures = [image.source for image in labels]
     guard = Guard(overwrite, [*files, *(picture.path for picture in pictures)])
     sources = sources_of(pictures, content=False) | {Source(origin, None, labels.skeleton.category)}

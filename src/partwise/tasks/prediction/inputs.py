@@ -13,7 +13,7 @@ from typing import NoReturn
 from partwise.data.labels import ImageSource
 from partwise.data.provenance import sources_of
 from partwise.formats import is_label_file, read_labels
-from partwise.media.folders import is_image, is_tiff, is_video, unread_kind, video_file, walk_files
+from partwise.media.folders import is_media, may_have_pages, unread_kind, video_file, walk_files
 from partwise.media.images import frame_times, page_count
 from partwise.media.lazy_images import LazyImage, lazy_frames, lazy_stills
 from partwise.media.video import Video
@@ -63,7 +63,7 @@ class Clip:
     def stack_times(self) -> list[float] | None:
         """The seconds to each frame of its TIFF stack, if it is one that states them."""
         with suppress(InputError):
-            if (stack := self.sources[0].container) and is_tiff(stack):
+            if (stack := self.sources[0].container) and may_have_pages(stack):
                 return frame_times(stack)
         return None
 
@@ -168,7 +168,7 @@ def _sources(
         return [image.source for image in labels]
     files, unread = [], []
     for file in walk_files(path) if path.is_dir() else [path]:
-        if is_image(file) or is_video(file):
+        if is_media(file):
             files.append(file)
         elif kind := unread_kind(file):
             unread.append(
