@@ -17,11 +17,13 @@ from partwise.detector.posterior import Posterior
 from partwise.detector.summary import Summary
 from partwise.evaluation.evaluate import evaluate as evaluate_detector
 from partwise.evaluation.metrics import Evaluation
+from partwise.evaluation.units import PixelScale
 from partwise.formats import output_format, read_labels
 from partwise.media.images import ImageLike
 from partwise.recipes import fit
 from partwise.storage.model_file import load_model, save_model
 from partwise.support.cluster import cluster
+from partwise.support.errors import InputError
 from partwise.support.files import text_file
 from partwise.support.outputs import Guard
 from partwise.support.progress import Progress, silent
@@ -36,6 +38,7 @@ from partwise.tasks.prediction.frame_ranges import FrameRange, Frames
 from partwise.tasks.prediction.image_cache import ImageCache
 from partwise.tasks.prediction.inputs import PathLike, gather
 from partwise.tasks.prediction.per_image import Query
+from partwise.tasks.prediction.result_folder import folder_format, names_a_folder, plan_folder
 from partwise.tasks.tracking.video import no_pose, track
 from partwise.training.options import DECLARED, Options
 
@@ -161,7 +164,9 @@ class Model:
         smooth: bool = False,
         frames: Frames | None = None,
         crop: Sequence[int] | None = None,
+        scale: float | str | None = None,
         overlay: PathLike | None = None,
+        numbers: bool = False,
         format: str | None = None,
         images: PathLike | None = None,
         category: str | None = None,
@@ -171,22 +176,32 @@ class Model:
     ) -> Outcome:
         """Write predictions for images, folders, videos and label files, as the command does.
 
+        An ``out`` that ends in a slash is a folder, with a result for each video that is not done.
         Unreadable inputs are left out and named in the result's ``skipped``. An interrupted call
         resumes when it is repeated.
         """
         query, span = _query(instances, smooth, threshold, crop), FrameRange.of(frames)
         query.check(self.detector)
-        format = output_format(out, format)
+        pixel_scale = None if scale is None else PixelScale.of(scale)
+        if numbers and not overlay:
+            raise InputError("--numbers are drawn on an overlay. Give --overlay too.")
+        into_folder = names_a_folder(out)
+        written = folder_format(out, format)[0] if into_folder else output_format(out, format)
         whole = gather(inputs, images, category)
-        gathered = span.select(whole)
-        guard = batch.guard_for(self.detector, query, span, [self.path, *whole.files], overwrite)
+        gathered, files = span.select(whole), [self.path, *whole.files]
+        options = written, pixel_scale, numbers
+        guard = batch.guard_for(self.detector, query, span, files, overwrite, *options)
         drawn = Path(overlay) if overlay else None
         return batch.predict(
             self.detector,
             gathered,
-            plan_destinations(gathered, Path(out), format, drawn, guard),
+            plan_folder(gathered, Path(out), format, drawn, guard)
+            if into_folder
+            else plan_destinations(gathered, Path(out), written, drawn, guard),
             query,
             model_name=self.path.name if self.path else None,
+            scale=pixel_scale,
+            numbered=numbers,
             scheduler=scheduler,
             progress=progress,
         )

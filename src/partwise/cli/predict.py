@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -14,19 +14,30 @@ from partwise.cli.shared import (
     Inputs,
     ModelFile,
     Overwrite,
+    Scale,
     Scheduler,
     Threshold,
     instance_count,
 )
-from partwise.support.errors import InputError
+from partwise.support.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from partwise.tasks.prediction.batch import Outcome
+
+_DOUBTS_SHOWN = 10
 
 
 def predict(
     model: ModelFile,
     inputs: Inputs,
     out: Annotated[
-        Path,
-        Option("-o", "--out", metavar="OUT", help="Such as .csv (DeepLabCut) or .json (COCO)."),
+        str,
+        Option(
+            "-o",
+            "--out",
+            metavar="OUT",
+            help="Such as .csv (DeepLabCut) or .json (COCO); or FOLDER/ for one result per video.",
+        ),
     ],
     instances: Annotated[
         str, Option(metavar="N|all", help="Objects to find in each picture; 'all' may find none.")
@@ -39,9 +50,11 @@ def predict(
     crop: Annotated[
         str | None, Option(metavar="X,Y,W,H", help="Search only this part of each picture.")
     ] = None,
+    scale: Scale = None,
     overlay: Annotated[
         Path | None, Option(metavar="PATH", help="Draw the points: a .mp4, a picture or a folder.")
     ] = None,
+    numbers: Annotated[bool, Option("--numbers", help="Number the overlay's points.")] = False,
     format: FormatName = None,
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
@@ -51,8 +64,6 @@ def predict(
     """Find the parts in images and videos."""
     count, span, box = instance_count(instances), _frames(frames), _crop(crop)
     from partwise import api
-    from partwise.support.errors import listing
-    from partwise.tasks.describe import counted
 
     loaded = api.load(model)
     try:
@@ -65,7 +76,9 @@ def predict(
                 smooth=smooth,
                 frames=span,
                 crop=box,
+                scale=scale,
                 overlay=overlay,
+                numbers=numbers,
                 format=format,
                 images=images,
                 category=category,
@@ -76,9 +89,27 @@ def predict(
     except KeyboardInterrupt:
         tell("Interrupted. Run the same command to resume.")
         raise
-    found = f"{counted(outcome.objects, 'object')} in {counted(outcome.pictures, 'picture')}"
-    show(f"Found {found}. Wrote {listing([*outcome.files, *outcome.overlays])}")
+    _summarise(outcome)
     exit_if_skipped(outcome.skipped)
+
+
+def _summarise(outcome: "Outcome") -> None:
+    from partwise.tasks.describe import counted
+
+    if outcome.done:
+        show(f"Kept the results of {counted(len(outcome.done), 'video')} done earlier.")
+    if outcome.pictures:
+        found = f"{counted(outcome.objects, 'object')} in {counted(outcome.pictures, 'picture')}"
+        show(f"Found {found}. Wrote {listing([*outcome.files, *outcome.overlays])}")
+    if count := outcome.doubtful_pictures:
+        shown = outcome.doubtful[:_DOUBTS_SHOWN]
+        show(
+            f"{counted(count, 'picture')} {'needs' if count == 1 else 'need'} a look, worst first:"
+        )
+        for doubt in shown:
+            show(f"  {doubt}".replace("\n", " "))
+        if count > len(shown):
+            show(f"  and {count - len(shown):,} more")
 
 
 def _frames(text: str | None) -> tuple[int, int | None] | None:

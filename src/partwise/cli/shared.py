@@ -35,6 +35,10 @@ Scheduler = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."),
 ]
+Scale = Annotated[
+    str | None,
+    Option(metavar="UNITS_PER_PIXEL", help="The size of one pixel, such as 0.1 or 0.1mm."),
+]
 Threshold = Annotated[
     float | None,
     Option(

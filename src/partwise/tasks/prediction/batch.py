@@ -9,15 +9,18 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
-from itertools import zip_longest
 from pathlib import Path
 
-from partwise.data.labels import Instance, LabelledImage
+import numpy as np
+
+from partwise.data.labels import LabelledImage
 from partwise.data.provenance import sources_of
 from partwise.detector.detector import Detector
+from partwise.evaluation.units import PixelScale
 from partwise.formats import write_predictions
 from partwise.formats.common.image_files import named_from
 from partwise.formats.common.output_files import image_folder
@@ -39,6 +42,9 @@ from partwise.tasks.prediction.frame_ranges import FrameRange
 from partwise.tasks.prediction.inputs import Clip, GatheredInputs
 from partwise.tasks.prediction.journal import Journal, open_journal
 from partwise.tasks.prediction.per_image import ImageResult, Query, predict_clips
+from partwise.tasks.prediction.result_folder import FolderPlan
+from partwise.tasks.prediction.review import Doubt, ReviewList, doubt_in
+from partwise.tasks.prediction.rows import PictureDetails, accepted_row, predicted_row
 from partwise.tasks.tracking.video import individuals, tracked
 
 log = logging.getLogger(__name__)
@@ -62,6 +68,10 @@ class Outcome:
         How many of the images an interrupted run had already done.
     skipped
         A message for each input, image or frame that could not be read.
+    done
+        In a folder of results, those that an earlier run had finished.
+    doubtful, doubtful_pictures
+        Up to 1,000 pictures that need a look, worst first; and how many there are in all.
     """
 
     files: list[Path] = field(default_factory=list)
@@ -70,6 +80,9 @@ class Outcome:
     resumed: int = 0
     skipped: list[str] = field(default_factory=list)
     overlays: list[Path] = field(default_factory=list)
+    done: list[Path] = field(default_factory=list)
+    doubtful: list[Doubt] = field(default_factory=list)
+    doubtful_pictures: int = 0
 
 
 def guard_for(
@@ -78,23 +91,26 @@ def guard_for(
     frames: FrameRange,
     inputs: Iterable[Path | None],
     overwrite: bool,
+    *options: object,
 ) -> Guard:
-    """A guard that records which part of the inputs is predicted, and how."""
+    """A guard that records which part of the inputs is predicted, and with which options."""
     extent = {"frame": (frames.start, frames.stop or math.inf)} if any(frames) else {}
     if query.crop is not None:
         x, y, width, height = query.crop
         extent |= {"x": (x, x + width), "y": (y, y + height)}
-    return Guard(overwrite, inputs, extent, f"{fingerprint(detector)} {query}")
+    return Guard(overwrite, inputs, extent, f"{fingerprint(detector)} {query} {options}")
 
 
 def predict(
     detector: Detector,
     gathered: GatheredInputs,
-    plan: Destinations,
+    plan: Destinations | FolderPlan,
     query: Query,
     *,
     model_name: str | None = None,
     accepted: Iterable[LabelledImage] = (),
+    scale: PixelScale | None = None,
+    numbered: bool = False,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Outcome:
@@ -102,72 +118,107 @@ def predict(
 
     The images in ``accepted`` get those labels in place of the model's points.
     """
+    parts, done = plan if isinstance(plan, FolderPlan) else ([plan], [])
     model = {"model": model_name, "model_checksum": fingerprint(detector)}
     provenance = {key: value for key, value in model.items() if value}
-    for folder, count in plan.frames.items():
+    for folder, count in (pair for part in parts for pair in part.frames.items()):
         log.warning(
             "This format needs image files, so %s frames will be saved in %s. "
             "Results in .csv, .json or .slp need none.",
             f"about {count:,}" if count else "all",
             folder,
         )
+    details, accepted = PictureDetails(gathered.described, scale), list(accepted)
+    total = sum(clip.estimated_length() for part in parts for clip in part.clips)
+    batch = _Batch(detector, query, provenance, details, numbered, progress, total)
+    outcome = batch.outcome
+    outcome.skipped, outcome.done = list(gathered.problems), done
     with ExitStack() as stack:
         mapper = stack.enter_context(threads())
-        digest = _fingerprint(provenance["model_checksum"], gathered.clips, query)
-        journal = stack.enter_context(open_journal(plan.out, digest, detector.skeleton))
-        labels = labels_by_place(gathered.clips, accepted)
-        run = _Run(detector, gathered.clips, query, journal, plan, provenance, labels)
-        run.outcome.skipped += gathered.problems
         predictor: Predictor = partial(predict_clips, mapper=mapper)
         if scheduler is not None:
             predictor = partial(predict_on_cluster, mapper=stack.enter_context(cluster(scheduler)))
-        run.predict(predictor, progress)
-        run.draw(mapper, progress)
-    if not run.outcome.pictures:
-        raise first_of(run.outcome.skipped)
-    return run.outcome
+        for part in parts:
+            digest = _fingerprint(provenance["model_checksum"], part.clips, query)
+            with open_journal(part.out, digest, detector.skeleton) as journal:
+                run = _Run(batch, part, journal, labels_by_place(part.clips, accepted))
+                run.predict(predictor)
+                run.draw(mapper)
+    if not (outcome.pictures or done):
+        raise first_of(outcome.skipped)
+    outcome.doubtful, outcome.doubtful_pictures = batch.review.worst_first(), batch.review.count
+    return outcome
 
 
 @dataclass
-class _Run:
-    detector: Detector
-    clips: Sequence[Clip]
-    query: Query
-    journal: Journal
-    plan: Destinations
-    provenance: dict[str, str]
-    accepted: Mapping[tuple[int, int], LabelledImage]
-    outcome: Outcome = field(default_factory=Outcome)
+class _Batch:
+    """What all the runs of one prediction share."""
 
-    def predict(self, predictor: Predictor, progress: Progress) -> None:
+    detector: Detector
+    query: Query
+    provenance: dict[str, str]
+    details: PictureDetails
+    numbered: bool
+    progress: Progress
+    total: int
+    searched: int = 0
+    outcome: Outcome = field(default_factory=Outcome)
+    review: ReviewList = field(default_factory=ReviewList)
+
+    @cached_property
+    def individuals(self) -> list[str]:
+        return individuals(self.detector, self.query)
+
+    def paint(self, rgb: np.ndarray, result: ImageResult) -> np.ndarray:
+        names, numbered = self.individuals, self.numbered
+        return draw_poses(
+            rgb, result.poses, result.identities, individuals=names, numbered=numbered
+        )
+
+
+class _Run:
+    """The clips that share one journal."""
+
+    def __init__(
+        self,
+        batch: _Batch,
+        plan: Destinations,
+        journal: Journal,
+        accepted: Mapping[tuple[int, int], LabelledImage],
+    ) -> None:
+        self.batch, self.plan, self.journal, self.accepted = batch, plan, journal, accepted
+        self.clips, self.outcome = plan.clips, batch.outcome
+
+    def predict(self, predictor: Predictor) -> None:
         """Fill the journal, and write each file of results as soon as its clips are there."""
-        journal = self.journal
-        done = self.outcome.resumed = sum(journal.counts.values())
-        if done:
-            log.warning("Resuming after %s pictures.", f"{done:,}")
-        total = sum(clip.estimated_length() for clip in self.clips)
+        batch, journal = self.batch, self.journal
+        if resumed := sum(journal.counts.values()):
+            log.warning("Resuming after %s pictures.", f"{resumed:,}")
+        self.outcome.resumed += resumed
+        batch.searched += resumed
         left = [number for number in range(len(self.clips)) if number not in journal.finished]
         starts = [(self.clips[number], journal.counts.get(number, 0)) for number in left]
         unwritten, current = dict(self.plan.results), 0
-        for place, result in predictor(self.detector, self.query, starts):
+        for place, result in predictor(batch.detector, batch.query, starts):
             if place > current:
                 self._finish(left[current:place], unwritten)
                 current = place
             journal.add(left[place], result)
-            done += 1
-            progress("Predicting", done, max(total, done) if total else None)
+            batch.searched += 1
+            total = max(batch.total, batch.searched) if batch.total else None
+            batch.progress("Predicting", batch.searched, total)
         self._finish(left[current:], unwritten)
         for number in range(len(self.clips)):
             self.outcome.skipped += journal.problems(number)
 
-    def draw(self, mapper: Mapper, progress: Progress) -> None:
-        drawn = 0
+    def draw(self, mapper: Mapper) -> None:
+        drawn, total = 0, sum(self.journal.counts.values())
 
         def counted(number: int) -> Iterator[ImageResult]:
             nonlocal drawn
             for result in self._results(number):
                 drawn += 1
-                progress("Drawing", drawn, max(self.outcome.pictures, drawn))
+                self.batch.progress("Drawing", drawn, total)
                 yield result
 
         def save(job: tuple[OutputFile, LazyImage, ImageResult]) -> Path | None:
@@ -175,14 +226,14 @@ class _Run:
             if result.problem is not None:
                 return None
             with guard.writing(target) as temporary:
-                write_image(temporary, draw_poses(image.read(), result.poses, result.identities))
+                write_image(temporary, self.batch.paint(image.read(), result))
             return target.path
 
         guard = self.plan.guard
         for path, numbers in self.plan.videos.items():
             with guard.writing(OutputFile(path, OVERLAY, self._sources(numbers))) as temporary:
                 shown = [(self.clips[number], counted(number)) for number in numbers]
-                overlays.write_overlay_video(temporary, shown, mapper)
+                overlays.write_overlay_video(temporary, shown, self.batch.paint, mapper)
                 self.outcome.overlays += [path] if temporary.exists() else []
         for number, targets in self.plan.pictures.items():
             lazy_images = self.clips[number].lazy_images(colour=True)
@@ -204,23 +255,26 @@ class _Run:
             return
         images = (image for number in readable for image in self._rows(number))
         plan, first = self.plan, self.clips[readable[0]]
-        provenance = self.provenance
+        provenance, guard = self.batch.provenance, plan.guard
+        if first.video and journal.cut_short(readable[0]):
+            guard = copy(guard)
+            guard.settings = ""  # So that it does not count as done.
         if first.video:
             (video,) = named_from(path.parent, map(LabelledImage, first.sources))
             provenance = {"video": video.source.name, **provenance}
         write_predictions(
             path,
-            self.detector.skeleton,
+            self.batch.detector.skeleton,
             images,
-            individuals=len(individuals(self.detector, self.query)) or 1,
+            individuals=self.batch.individuals,
             format=plan.format,
-            guard=plan.guard,
+            guard=guard,
             sources=self._sources(readable),
             provenance=provenance,
         )
         self.outcome.files.append(path)
         for number in (number for number in readable if number in plan.times):
-            with plan.guard.writing(plan.times[number]) as temporary, text_file(temporary) as file:
+            with guard.writing(plan.times[number]) as temporary, text_file(temporary) as file:
                 file.write(TIMES_HEADER)
                 for index, time in journal.times(number):
                     file.write(f"{self.clips[number].source(index).frame},{time:.6f}\n")
@@ -237,29 +291,29 @@ class _Run:
         )
 
     def _results(self, number: int) -> Iterator[ImageResult]:
-        sequence = self.clips[number].is_sequence
-        stream = tracked(self.journal.results(number), self.detector, self.query, sequence)
+        detector, sequence = self.batch.detector, self.clips[number].is_sequence
+        stream = tracked(self.journal.results(number), detector, self.batch.query, sequence)
         for index, result in enumerate(stream):
             label = self.accepted.get((number, index))
-            yield result if label is None else as_accepted(result, label, self.detector.skeleton)
+            yield result if label is None else as_accepted(result, label, detector.skeleton)
 
     def _rows(self, number: int) -> Iterator[LabelledImage]:
         """The rows to write. A damaged frame gets an empty one, so that row i is frame i."""
-        for index, result in enumerate(self._results(number)):
-            if result.problem is None or result.time is not None:
-                image = LabelledImage(self.clips[number].source(index), [], result.size)
-                if (label := self.accepted.get((number, index))) is None:
-                    named = zip_longest(result.poses, result.identities or ())
-                    image.instances = [pose.as_instance(name) for pose, name in named]
-                else:
-                    image.group, image.scale = label.group, label.scale
-                    image.instances = [
-                        Instance(one.xy, one.visible, one.box, name or one.identity)
-                        for one, name in zip_longest(label.objects, result.identities or ())
-                    ]
-                self.outcome.pictures += result.problem is None
-                self.outcome.objects += len(image.instances)
-                yield image
+        batch, query, names = self.batch, self.batch.query, self.batch.detector.skeleton.names
+        expected = query.instances if query.instances and query.threshold is None else 0
+        pairs = zip(self._results(number), batch.details.blanks(self.clips[number]), strict=False)
+        for index, (result, blank) in enumerate(pairs):
+            if result.problem is not None and result.time is None:
+                continue
+            if (label := self.accepted.get((number, index))) is not None:
+                image = accepted_row(blank, result, label)
+            else:
+                image = predicted_row(blank, result)
+                if result.problem is None and (doubt := doubt_in(image, names, expected)):
+                    batch.review.add(doubt)
+            self.outcome.pictures += result.problem is None
+            self.outcome.objects += len(image.instances)
+            yield image
 
 
 def _fingerprint(model: str, clips: Sequence[Clip], query: Query) -> str:

@@ -42,6 +42,7 @@ class Destinations:
         Each folder that frames will be saved in, with about how many.
     """
 
+    clips: Sequence[Clip]
     out: Path
     format: str
     guard: Guard
@@ -58,16 +59,17 @@ def plan_destinations(
     format: str,
     overlay: Path | None = None,
     guard: Guard | None = None,
+    times_suffix: str = ".csv",
 ) -> Destinations:
     """Name every output, and raise ``InputError`` unless all of them may be written."""
     clips = gathered.clips
-    plan = Destinations(out, format, guard or Guard(inputs=gathered.files))
+    plan = Destinations(clips, out, format, guard or Guard(inputs=gathered.files))
     alone = gathered.alone and len(clips) == 1
 
     def result(name: str) -> Path:
         # A YOLO description owns the folders beside it, so each video needs a folder.
         described = format == "yolo" and out.suffix.lower() in (".yaml", ".yml")
-        return out.with_name(f"{out.stem}_{name}") / out.name if described else _beside(out, name)
+        return out.with_name(f"{out.stem}_{name}") / out.name if described else beside(out, name)
 
     names = _video_names(gathered, result)
     for number, clip in enumerate(clips):
@@ -75,7 +77,9 @@ def plan_destinations(
         plan.results.setdefault(path, []).append(number)
         if clip.video or (len(clips) - len(names) == 1 and clip.stack_times()):
             kind, sources = "a file of timestamps", sources_of(clip.sources)
-            plan.times[number] = OutputFile(_times_file(path), kind, sources, _holds_times)
+            plan.times[number] = OutputFile(
+                times_file(path, times_suffix), kind, sources, _holds_times
+            )
     if overlay is not None:
         _plan_overlays(plan, clips, names, overlay, alone)
 
@@ -141,7 +145,7 @@ def _possible_names(video: ImageSource, roots: dict[Path, Path]) -> list[str]:
 
 
 def _is_result_of(result: Path, video: ImageSource) -> bool:
-    if (record := read_record(_times_file(result))) is None or not result.exists():
+    if (record := read_record(times_file(result))) is None or not result.exists():
         return False
     (source,) = sources_of([video], content=False)
     return any(source.path in record.places(old) for old in record.sources)
@@ -153,14 +157,14 @@ def _plan_overlays(
     stills = [number for number, clip in enumerate(clips) if not clip.video]
     if is_video(overlay):
         VideoWriter(overlay, (2, 2), 1)  # It refuses the kinds that it cannot write.
-        plan.videos = {overlay if alone else _beside(overlay, names[n]): [n] for n in names}
+        plan.videos = {overlay if alone else beside(overlay, names[n]): [n] for n in names}
         plan.videos |= {overlay: stills} if stills else {}
         return
     if is_image(overlay) and names:
         raise InputError(f"Cannot draw a video into {overlay}. End it in .mp4, or name a folder.")
     stems = unique_stems([source for number in stills for source in clips[number].sources])
     if is_image(overlay):
-        paths = (overlay if len(stems) == 1 else _beside(overlay, stem) for stem in stems)
+        paths = (overlay if len(stems) == 1 else beside(overlay, stem) for stem in stems)
     else:
         paths = (overlay / f"{stem}_overlay.jpg" for stem in stems)
     plan.videos = {overlay / f"{name}_overlay.mp4": [n] for n, name in names.items()}
@@ -191,12 +195,12 @@ def _plan_frames(plan: Destinations, path: Path, clips: Sequence[Clip]) -> None:
                 is_saved(pixels, saved)
 
 
-def _beside(path: Path, name: str) -> Path:
+def beside(path: Path, name: str) -> Path:
     return path.with_name(f"{path.stem}_{name}{path.suffix}")
 
 
-def _times_file(result: Path) -> Path:
-    return result.with_name(f"{result.stem}.timestamps.csv")
+def times_file(result: Path, suffix: str = ".csv") -> Path:
+    return result.with_name(f"{result.stem}.timestamps{suffix}")
 
 
 def _holds_times(path: Path) -> bool | None:

@@ -4,13 +4,13 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NoReturn
 
-from partwise.data.labels import ImageSource
+from partwise.data.labels import ImageSource, LabelledImage
 from partwise.data.provenance import sources_of
 from partwise.formats import is_label_file, read_labels
 from partwise.media.folders import is_media, may_have_pages, unread_kind, video_file, walk_files
@@ -94,6 +94,8 @@ class GatheredInputs:
         For each file that was found by searching a folder, that folder.
     alone
         Whether the only input was one file, named as such.
+    described
+        By `image_key`: what a label file says of an image, without its objects.
     """
 
     clips: list[Clip] = field(default_factory=list)
@@ -101,6 +103,7 @@ class GatheredInputs:
     problems: list[str] = field(default_factory=list)
     roots: dict[Path, Path] = field(default_factory=dict)
     alone: bool = False
+    described: dict[object, LabelledImage] = field(default_factory=dict)
 
     @property
     def files(self) -> Iterator[Path]:
@@ -165,6 +168,8 @@ def _sources(
         gathered.label_files.append(path)
         labels = read_labels(path, images=images, category=category, partial=True)
         gathered.problems += labels.skipped
+        for image in labels:
+            gathered.described.setdefault(image_key(image.source), replace(image, instances=[]))
         return [image.source for image in labels]
     files, unread = [], []
     for file in walk_files(path) if path.is_dir() else [path]:

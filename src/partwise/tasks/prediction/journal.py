@@ -83,6 +83,11 @@ class Journal:
         query = "SELECT number FROM pictures WHERE clip = ? AND problem IS NULL"
         return [number for (number,) in self._database.execute(query, (clip,))]
 
+    def cut_short(self, clip: int) -> bool:
+        """Whether a video failed as a whole, rather than in some of its frames."""
+        query = "SELECT 1 FROM pictures WHERE clip = ? AND problem NOT NULL AND time IS NULL"
+        return self._database.execute(query, (clip,)).fetchone() is not None
+
     def problems(self, clip: int) -> list[str]:
         query = "SELECT problem FROM pictures WHERE clip = ? AND problem NOT NULL ORDER BY number"
         return [problem for (problem,) in self._database.execute(query, (clip,))]

@@ -1,7 +1,8 @@
 """Overlay videos, with the timing of their inputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -9,11 +10,12 @@ import numpy as np
 
 from partwise.media.lazy_images import LazyImage
 from partwise.media.video import Video, VideoWriter
-from partwise.plots.overlays import draw_poses
 from partwise.support.errors import InputError
 from partwise.support.threads import Mapper
 from partwise.tasks.prediction.inputs import Clip
 from partwise.tasks.prediction.per_image import ImageResult
+
+Painter = Callable[[np.ndarray, ImageResult], np.ndarray]
 
 _STILLS_PER_SECOND = 10
 #: A stack with more seconds between its frames is a time-lapse, and is played like stills.
@@ -21,7 +23,7 @@ _LONGEST_INTERVAL = 5
 
 
 def write_overlay_video(
-    path: Path, clips: Sequence[tuple[Clip, Iterable[ImageResult]]], mapper: Mapper
+    path: Path, clips: Sequence[tuple[Clip, Iterable[ImageResult]]], paint: Painter, mapper: Mapper
 ) -> None:
     """One video of the clips, at the first image's size and with each clip's own timing.
 
@@ -33,7 +35,7 @@ def write_overlay_video(
             rate, time, first = _own_rate(clip), None, None
             step = 1 / (rate or _STILLS_PER_SECOND)
             pairs = zip(clip.lazy_images(colour=True), results, strict=False)
-            for canvas, stamp in mapper(_drawn, pairs):
+            for canvas, stamp in mapper(partial(_drawn, paint), pairs):
                 latest = latest if canvas is None and clip.video else canvas
                 if latest is None:
                     continue
@@ -56,9 +58,11 @@ def _own_rate(clip: Clip) -> float | None:
     return 1 / interval if 0 < interval <= _LONGEST_INTERVAL else None
 
 
-def _drawn(pair: tuple[LazyImage, ImageResult]) -> tuple[np.ndarray | None, float | None]:
+def _drawn(
+    paint: Painter, pair: tuple[LazyImage, ImageResult]
+) -> tuple[np.ndarray | None, float | None]:
     image, result = pair
-    canvas = None if result.problem else draw_poses(image.read(), result.poses, result.identities)
+    canvas = None if result.problem else paint(image.read(), result)
     return canvas, image.time
 
 
