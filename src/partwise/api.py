@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec
 
@@ -17,7 +17,7 @@ from partwise.detector.posterior import Posterior
 from partwise.detector.summary import Summary
 from partwise.evaluation.evaluate import evaluate as evaluate_detector
 from partwise.evaluation.metrics import Evaluation
-from partwise.evaluation.units import PixelScale
+from partwise.evaluation.units import PixelScale, with_scales
 from partwise.formats import output_format, read_labels
 from partwise.media.images import ImageLike
 from partwise.recipes import fit
@@ -30,6 +30,7 @@ from partwise.support.progress import Progress, silent
 from partwise.support.threads import one_blas_thread
 from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS, SUGGESTIONS
 from partwise.tasks.describe import describe_model
+from partwise.tasks.evaluating import evaluate_objects
 from partwise.tasks.prediction import batch
 from partwise.tasks.prediction.batch import Outcome
 from partwise.tasks.prediction.crops import Crop
@@ -312,19 +313,38 @@ def evaluate(
     model: Model,
     labels: Labels | PathLike,
     *,
+    instances: int | Literal["all"] | None = None,
+    threshold: float | None = None,
+    scale: float | str | None = None,
     report: PathLike | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Evaluation:
-    """The model's errors on labels, overall and by point. ``report`` is an HTML page to write."""
-    labels = _as_labels(labels)
+    """The model's errors on labels, overall and by point. ``report`` is an HTML page to write.
+
+    By default each image is searched for as many objects as it has labelled. With ``instances``
+    or ``threshold`` they are found as in `Model.predict`, and recall and precision are measured.
+    """
+    labels, given = _as_labels(labels), None if scale is None else PixelScale.of(scale)
+    labels = replace(labels, images=list(with_scales(labels, given)))
+    query, detector = _query(instances, False, threshold, None), model.detector
+
+    def measure() -> Evaluation:
+        if instances is not None or threshold is not None:
+            return evaluate_objects(detector, labels, query, progress)
+        evaluation = evaluate_detector(detector, labels, progress)
+        if report is None or all(len(image.objects) < 2 for image in labels):
+            return evaluation
+        counted = evaluate_objects(detector, labels, query, progress)
+        return replace(evaluation, counting=counted.counting)
+
     if report is None:
-        return evaluate_detector(model.detector, labels, progress)
+        return measure()
     from partwise.tasks.report.page import report_html, report_target
 
     guard = Guard(overwrite, [model.path, *_files(labels)])
     guard.check(target := report_target(report))
-    evaluation = evaluate_detector(model.detector, labels, progress)
+    evaluation = measure()
     with guard.writing(target) as temporary, text_file(temporary) as file:
         title = labels.path.name if labels.path else "Labels"
         file.write(report_html(model.detector, evaluation, title))

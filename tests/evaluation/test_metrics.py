@@ -24,6 +24,7 @@ def test_measures_worked_by_hand():
         expected
         | {
             "pcp": 50,
+            "calibration_error": 0.5,
             "trimmed200": 200 * (0.115 + 0.3) / 2,
             "rmse300": 300 * (np.hypot(0.05, 0.18) + 0.6) / np.sqrt(2) / 2,
         }

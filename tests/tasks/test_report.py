@@ -1,3 +1,4 @@
+import re
 import shutil
 from dataclasses import replace
 
@@ -7,7 +8,6 @@ from films import PAIR, pose_of
 
 import partwise as pw
 from partwise.evaluation.metrics import Evaluation, match_objects
-from partwise.plots.charts import reliability
 from partwise.support.drawing import ellipse_of
 from partwise.tasks.demo.synthetic import draw_figures
 
@@ -51,14 +51,32 @@ def test_a_browser_shows_it_offline(report):
     assert not events
 
 
+def test_several_objects_are_counted_and_told_apart(figure_model, tmp_path):
+    labels = draw_figures(2, 3, objects=2)
+    labels.images[0].instances[1].xy += 40
+    result = pw.evaluate(figure_model, labels, report=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert (result["recall"], len(result.matches)) == (75, 4)
+    assert "<dt>Recall</dt><dd>75.0%" in page and page.count('<rect class="missed"') == 1
+    worst = page.partition("Worst objects")[2].partition("Typical")[0]
+    captions = re.findall("<figcaption>(.*?)<br>", worst)
+    assert len(set(captions)) == 4 and captions[0].endswith("object 2 of 2")
+
+
+def test_a_model_that_finds_nothing_still_has_a_report(figure_model, tmp_path):
+    result = pw.evaluate(figure_model, draw_figures(1), threshold=1, report=tmp_path / "r.html")
+    assert result.as_dict().items() >= {("recall", 0), ("missed", 1), ("objects", 1)}
+    assert "recall 0.00" in str(result) and "missed 1 " in (tmp_path / "r.html").read_text()
+
+
 def test_reliability_counts_what_was_right():
     truth = pw.Instance(np.array([[0.0, 0], [100, 0]]), np.ones(2, bool))
     image = pw.LabelledImage(pw.ImageSource("a"), [truth])
     poses = [pose_of([[4, 0], [106, 0]], confidence=0.95), pose_of(truth.xy, confidence=0.25)]
     matches = [match_objects(PAIR, image, (200, 200), [pose])[0] for pose in poses]
-    bands = reliability(Evaluation(PAIR, matches))
+    bands = Evaluation(PAIR, matches).reliability
     np.testing.assert_allclose(bands, [[0.25, 0.95], [1, 0.5], [2, 2]])
-    assert bands.error == pytest.approx(0.6)
+    assert Evaluation(PAIR, matches).as_dict()["calibration_error"] == 0.6
 
 
 def test_the_ellipse_holds_95_percent():

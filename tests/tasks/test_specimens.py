@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 
 import partwise as pw
 from partwise.media.images import write_image
@@ -61,11 +62,24 @@ def test_coco_ids_and_groups_are_repeated(figure_model, truth):
 
 def test_a_given_scale_overrules_the_file_s(figure_model, truth, caplog):
     figure_model.predict("list.tps", "out.json", scale="20 \u00b5m")
-    assert {(one.scale, one.unit) for one in pw.read_labels("out.json")} == {(20, "um")}
+    assert {(one.scale, one.unit) for one in pw.read_labels("out.json")} == {(20, "\u00b5m")}
     assert "--scale replaces" in caplog.text
     for bad in (0, -1, "nan", "inf", "3 px", "mm"):
         with pytest.raises(pw.InputError, match="size of one pixel"):
             figure_model.predict("list.tps", "out.json", scale=bad)
+
+
+def test_a_calibrated_tiff_gives_its_scale_to_results_and_errors(figure_model, truth):
+    image = truth.images[0]
+    metadata = {"unit": "micron"}
+    pixels = pw.read_image(image.source)
+    tifffile.imwrite("a.tif", pixels, imagej=True, resolution=(0.05, 0.05), metadata=metadata)
+    figure_model.predict(["a.tif", image.source.path], "out.tps")
+    assert [one.scale for one in pw.read_labels("out.tps")] == [0.02, None]
+    labels = pw.Labels(truth.skeleton, [pw.LabelledImage("a.tif", image.instances)])
+    for scale, millimetres in ((None, 0.02), ("3cm", 30)):
+        result = pw.evaluate(figure_model, labels, scale=scale)
+        assert result["mean_mm"] == pytest.approx(millimetres * result["mean"])
 
 
 def test_the_pictures_that_need_a_look_are_named_worst_first(figure_model, truth):

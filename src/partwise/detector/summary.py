@@ -18,6 +18,11 @@ class Summary:
         point. None where it could not be estimated.
     choices, advice
         Sentences for the user: what was chosen, and what would help most.
+    heldout_measures
+        By their names in `Evaluation`, those that apply: errors in millimetres, the shape variance
+        kept, recall and precision.
+    part_bias
+        The length of each point's mean error in pixels, where shape was measured.
     """
 
     recipe: str = ""
@@ -31,3 +36,5 @@ class Summary:
     part_errors: tuple[float | None, ...] = ()
     choices: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()
+    heldout_measures: tuple[tuple[str, float], ...] = ()
+    part_bias: tuple[float | None, ...] = ()

@@ -1,6 +1,7 @@
 """Running a detector over labelled images and measuring its errors."""
 
 import logging
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -21,11 +22,8 @@ log = logging.getLogger(__name__)
 
 def evaluate(detector: Detector, labels: Labels, progress: Progress = silent) -> Evaluation:
     """Look for as many objects in each image as it has labelled, and compare them by point name."""
+    check_labels(detector, labels)
     usable = labels.labelled()
-    if not usable.images:
-        raise InputError(f"{labels.origin} has no labelled points. Label at least one image.")
-    _check_names(detector.skeleton, labels)
-    require_labelled_sizes(usable)
     lazy_images = lazy_stills((image.source for image in usable), detector.colour)
     matches: list[Match] = []
     digests = []
@@ -37,8 +35,20 @@ def evaluate(detector: Detector, labels: Labels, progress: Progress = silent) ->
             matches += some
             digests.append(digest)
             progress("Evaluating", done, len(usable))
-    trained_on = np.isin(np.array(digests, np.uint64), detector.training_digests)
-    return Evaluation(labels.skeleton, matches, int(trained_on.sum()))
+    return Evaluation(labels.skeleton, matches, count_trained_on(detector, digests))
+
+
+def check_labels(detector: Detector, labels: Labels) -> None:
+    """Raise ``InputError`` unless the detector's points can be compared with these."""
+    if not (usable := labels.labelled()).images:
+        raise InputError(f"{labels.origin} has no labelled points. Label at least one image.")
+    _check_names(detector.skeleton, labels)
+    require_labelled_sizes(usable)
+
+
+def count_trained_on(detector: Detector, digests: Sequence[int]) -> int:
+    """How many of the images with these digests the detector has seen."""
+    return int(np.isin(np.array(digests, np.uint64), detector.training_digests).sum())
 
 
 def _matched(

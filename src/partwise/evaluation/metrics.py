@@ -10,8 +10,13 @@ from typing import Any
 import numpy as np
 
 from partwise.data.labels import Instance, LabelledImage
-from partwise.data.pose import Pose, object_size, reordered
+from partwise.data.pose import TOLERANCE, Pose, object_size, reordered
 from partwise.data.skeleton import Skeleton
+from partwise.evaluation.counting import Counting, closest_pairs
+from partwise.evaluation.reliability import Reliability
+from partwise.evaluation.shapes import ShapeAgreement, shape_agreement
+from partwise.evaluation.tables import decimals, evaluation_text
+from partwise.evaluation.units import millimetres_per_pixel, real_errors, unit_notes
 from partwise.support.lazy import cached_property
 
 PCK_PERCENTS = (5, 10, 20)
@@ -68,16 +73,23 @@ def match_objects(
     unplaced = np.full((len(skeleton), 2), np.nan)
     xy = np.array([unplaced if guess is None else guess.xy for guess in guesses])
     means = np.array([np.nanmean(_errors(truth, xy, size), axis=1) for truth in truths])
-    matches: dict[int, Match] = {}
-    taken = set()
-    for pair in np.argsort(means, axis=None, kind="stable"):
-        t, g = divmod(int(pair), len(truths))
-        if t not in matches and g not in taken:
-            matches[t] = Match(image, size, truths[t], guesses[g], _errors(truths[t], xy[g], size))
-            taken.add(g)
-            if len(taken) == len(truths):
-                break
-    return [matches[t] for t in sorted(matches)]
+    return [
+        Match(image, size, truths[t], guesses[g], _errors(truths[t], xy[g], size))
+        for t, g in closest_pairs(means).items()
+    ]
+
+
+def found_matches(counting: Counting) -> list[Match]:
+    """The labelled objects that were found, each with its pose."""
+    matches = []
+    for tally in counting.tallies:
+        image, size, poses = tally.predicted.image, tally.predicted.size, tally.predicted.poses
+        truths = image.objects
+        matches += [
+            Match(image, size, truths[t], poses[g], _errors(truths[t], poses[g].xy, size))
+            for t, g in tally.pairs.items()
+        ]
+    return matches
 
 
 def _errors(truth: Instance, xy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -96,31 +108,78 @@ class Evaluation:
     matches: Sequence[Match]
     #: How many of the images the model was trained on.
     training_images: int = 0
+    #: How well objects were found, if that was measured without giving their number.
+    counting: Counting | None = None
+
+    @property
+    def images(self) -> int:
+        if self.counting is not None:
+            return len(self.counting.tallies)
+        return len({id(match.image) for match in self.matches})
+
+    @property
+    def objects(self) -> int:
+        """How many are labelled."""
+        if self.counting is not None:
+            return sum(len(tally.pairs) + len(tally.missed) for tally in self.counting.tallies)
+        return len(self.matches)
 
     @property
     def caveat(self) -> str:
         """A sentence on why the errors are too low, or nothing."""
         if not self.training_images:
             return ""
-        images = len({id(match.image) for match in self.matches})
         return (
-            f"The model was trained on {self.training_images:,} of these {images:,} images, so it "
-            "will do worse on new ones. Evaluate on labels that it has not seen."
+            f"The model was trained on {self.training_images:,} of these {self.images:,} images, "
+            "so it will do worse on new ones. Evaluate on labels that it has not seen."
         )
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what some of the measures rest on."""
+        notes, scaled = [], np.isfinite(self._millimetres)
+        if len(self.matches) < self.objects:
+            notes.append(f"Errors are on the {len(self.matches):,} objects that were found.")
+        tallies = self.counting.tallies if self.counting else ()
+        if empty := sum(not (tally.pairs or tally.missed) for tally in tallies):
+            notes.append(f"Images without labels count as having no object: {empty:,} of them.")
+        if scaled.any() and not scaled.all():
+            notes.append(f"Millimetres are for the {scaled.sum():,} objects that have a scale.")
+        return notes + unit_notes(match.image for match in self.matches)
 
     @cached_property
     def errors(self) -> np.ndarray:
         """``(objects, points)`` pixels; NaN where unlabelled."""
-        return np.array([match.errors for match in self.matches])
+        return np.reshape([match.errors for match in self.matches], (-1, len(self.skeleton)))
 
     @cached_property
     def relative_errors(self) -> np.ndarray:
         """``errors`` as shares of the longer side of each object's box."""
-        return self.errors / [[match.object_size] for match in self.matches]
+        return self.errors / np.array([match.object_size for match in self.matches])[:, None]
+
+    @cached_property
+    def reliability(self) -> Reliability:
+        """A labelled point is right if it is visible and within the tolerance of its prediction."""
+        stated, right = [np.zeros(0)], [np.zeros(0)]
+        for match in self.matches:
+            if match.pose is not None:
+                truth = match.truth
+                near = match.errors <= TOLERANCE * match.object_size
+                stated.append(match.pose.confidence[truth.located])
+                right.append((near & truth.visible)[truth.located])
+        return Reliability.of(np.concatenate(stated), np.concatenate(right))
+
+    @cached_property
+    def shape(self) -> ShapeAgreement | None:
+        """The variation in shape that is kept, and each point's bias, if the labels show them."""
+        return shape_agreement(*self._points) if self.matches else None
 
     @cached_property
     def overall(self) -> dict[str, float]:
         """Every measure, over all points."""
+        counted = self.counting.measures if self.counting else {}
+        if not self.matches:
+            return counted
         measures = _pooled(self.errors, self.relative_errors)
         if len(limbs := self._limbs_right()):
             measures["pcp"] = 100 * float(limbs.mean())
@@ -129,12 +188,14 @@ class Evaluation:
                 measures[name] = 100 * float(np.nanmean(right))
         for name in ("trimmed200", "rmse300"):
             measures[name] = float(np.mean([part[name] for part in self.parts.values()]))
-        return measures
+        measures["calibration_error"] = self.reliability.error
+        measures |= self.shape.measures if self.shape else {}
+        return measures | real_errors(self.errors, self._millimetres) | counted
 
     @cached_property
     def parts(self) -> dict[str, dict[str, float]]:
         """The measures of each point that is labelled at least once, by name."""
-        per_width = self.errors / [[match.width] for match in self.matches]
+        per_width = self.errors / np.array([match.width for match in self.matches])[:, None]
         parts = {}
         for point, name in enumerate(self.skeleton.names):
             scaled = np.sort(per_width[np.isfinite(self.errors[:, point]), point])
@@ -143,6 +204,10 @@ class Evaluation:
                     "trimmed200": 200 * float(scaled[: math.ceil(0.9 * len(scaled))].mean()),
                     "rmse300": 300 * float(np.sqrt(np.mean(scaled**2))),
                 }
+                parts[name] |= real_errors(self.errors[:, point], self._millimetres)
+                if self.shape is not None:
+                    x, y = self.shape.bias[point].tolist()
+                    parts[name] |= {"bias": math.hypot(x, y), "bias_x": x, "bias_y": y}
         return parts
 
     @cached_property
@@ -153,7 +218,7 @@ class Evaluation:
                 key: 100 * float(np.nanmean(v[:, part])) for key, v in self._sticks_right.items()
             }
             for part, (name, _, _) in enumerate(self.skeleton.sticks)
-            if np.isfinite(self._sticks_right["overlap"][:, part]).any()
+            if self.matches and np.isfinite(self._sticks_right["overlap"][:, part]).any()
         }
 
     @cached_property
@@ -161,19 +226,28 @@ class Evaluation:
         from partwise.evaluation.sticks import sticks_right
 
         ends = np.array([stick[1:] for stick in self.skeleton.sticks])
-        truth = np.array([match.truth.xy for match in self.matches])
-        guess = np.array([m.pose.xy if m.pose else m.truth.xy * np.nan for m in self.matches])
+        truth, guess = self._points
         names = [name for name, _, _ in self.skeleton.sticks]
         return sticks_right(names, truth[:, ends], guess[:, ends])
 
+    @cached_property
+    def _points(self) -> tuple[np.ndarray, np.ndarray]:
+        """Labelled and predicted ``(objects, points, 2)`` arrays."""
+        guesses = [m.pose.xy if m.pose else m.truth.xy * np.nan for m in self.matches]
+        return np.array([match.truth.xy for match in self.matches]), np.array(guesses)
+
+    @cached_property
+    def _millimetres(self) -> np.ndarray:
+        return np.array([millimetres_per_pixel(match.image) for match in self.matches])
+
     def as_dict(self) -> dict[str, Any]:
-        """The overall measures, and each point's under "parts", to two decimals."""
+        """The overall measures, and each point's under "parts", rounded."""
 
         def rounded(measures: dict[str, float]) -> dict[str, Any]:
-            return {name: round(value, 2) for name, value in measures.items()}
+            return {name: round(value, decimals(name)) for name, value in measures.items()}
 
         parts = {name: rounded(measures) for name, measures in self.parts.items()}
-        counts = {"objects": len(self.matches), "training_images": self.training_images}
+        counts = {"objects": self.objects, "training_images": self.training_images}
         content = rounded(self.overall) | counts | {"parts": parts}
         if self.sticks:
             content["sticks"] = {name: rounded(values) for name, values in self.sticks.items()}
@@ -183,24 +257,11 @@ class Evaluation:
         return self.overall[measure]
 
     def __repr__(self) -> str:
-        columns = ["points", "mean", "median", *(f"pck{percent}" for percent in PCK_PERCENTS)]
-        columns += ["trimmed200", "rmse300"]
-        rows = [*self.parts.items(), ("all", self.overall)]
-        width = max(len(name) for name, _ in rows)
-        lines = [" " * width + "".join(f"  {column:>7}" for column in columns)]
-        lines += [
-            f"{name:<{width}}{measures['points']:>9}"
-            + "".join(f"  {measures[key]:>{max(len(key), 7)}.2f}" for key in columns[1:])
-            for name, measures in rows
-        ]
-        others = [
-            f"{name} {value:.2f}" for name, value in self.overall.items() if name not in columns
-        ]
-        return "\n".join([*lines, "", ", ".join(others), self.caveat]).rstrip()
+        return evaluation_text(self.overall, self.parts, [*self.notes, self.caveat])
 
     def _limbs_right(self) -> np.ndarray:
         start, end = np.array(self.skeleton.edges, int).reshape(-1, 2).T
-        truth = np.array([match.truth.xy for match in self.matches])
+        truth = self._points[0]
         lengths = np.linalg.norm(truth[:, start] - truth[:, end], axis=2)
         worst = np.maximum(self.errors[:, start], self.errors[:, end])
         return (worst <= lengths / 2)[np.isfinite(lengths)]

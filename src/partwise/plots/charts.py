@@ -1,50 +1,16 @@
 """The PCK curve and the reliability diagram of an evaluation."""
 
-from typing import NamedTuple
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from partwise.data.pose import TOLERANCE
 from partwise.evaluation.metrics import Evaluation
+from partwise.evaluation.reliability import Reliability
+from partwise.evaluation.shapes import ShapeAgreement
 from partwise.support.palette import colour
 
-_BINS = 10
 _FARTHEST_PERCENT = 25
 _INK = "#1f5fa8"
-
-
-class Reliability(NamedTuple):
-    """For each band of confidence that holds points: its mean, the share right, and the count."""
-
-    stated: np.ndarray
-    observed: np.ndarray
-    counts: np.ndarray
-
-    @property
-    def error(self) -> float:
-        """The expected calibration error."""
-        return float(np.abs(self.stated - self.observed) @ self.counts / max(self.counts.sum(), 1))
-
-
-def reliability(evaluation: Evaluation) -> Reliability:
-    """A labelled point is right if it is visible and within the tolerance of its prediction."""
-    stated, right = [np.zeros(0)], [np.zeros(0)]
-    for match in evaluation.matches:
-        if match.pose is not None:
-            truth = match.truth
-            near = match.errors <= TOLERANCE * match.object_size
-            stated.append(match.pose.confidence[truth.located])
-            right.append((near & truth.visible)[truth.located])
-    confidence = np.concatenate(stated)
-    bands = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
-    counts = np.bincount(bands)
-    used = counts > 0
-    means = (
-        np.bincount(bands, v)[used] / counts[used] for v in (confidence, np.concatenate(right))
-    )
-    return Reliability(next(means), next(means), counts[used])
 
 
 def pck_chart(evaluation: Evaluation) -> Figure:
@@ -73,6 +39,23 @@ def calibration_chart(bands: Reliability) -> Figure:
         place = stated, observed
         ax.annotate(f"{count:,}", place, (0, 10), textcoords="offset points", ha="center", size=8)
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.1))
+    return figure
+
+
+def bias_chart(shape: ShapeAgreement) -> Figure:
+    """An arrow for each point's bias on the mean shape, enlarged so that it can be seen."""
+    known = np.flatnonzero(np.isfinite(shape.bias[:, 0]))
+    mean, bias = shape.mean[known], shape.bias[known]
+    longest = max(np.hypot(*bias.T).max(), 1e-9)
+    zoom = int(np.clip(0.12 * np.ptp(mean, axis=0).max() / longest, 1, 20))
+    figure, ax = _chart(f"Pixels; arrows are {zoom} times the bias", "")
+    ax.quiver(*mean.T, *(zoom * bias).T, angles="xy", scale_units="xy", scale=1, width=0.005)
+    colours = [colour(point) for point in known.tolist()]
+    ax.scatter(mean[:, 0], mean[:, 1], 28, colours, edgecolors="k", zorder=3)
+    ax.update_datalim(mean + zoom * bias)
+    ax.set_aspect("equal", "datalim")
+    ax.margins(0.08)
+    ax.invert_yaxis()
     return figure
 
 

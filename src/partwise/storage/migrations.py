@@ -47,4 +47,10 @@ def _from_version_1(records: list[Record], arrays: Arrays) -> None:
     }
 
 
-_STEPS: dict[int, Callable[[list[Record], Arrays], None]] = {1: _from_version_1}
+def _from_version_2(records: list[Record], arrays: Arrays) -> None:
+    for record in records:
+        if record["class"] == "summary":
+            record["fields"] |= {"heldout_measures": [], "part_bias": []}
+
+
+_STEPS: dict[int, Callable[[list[Record], Arrays], None]] = {1: _from_version_1, 2: _from_version_2}

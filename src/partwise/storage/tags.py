@@ -34,7 +34,7 @@ from partwise.model.pairwise.springs import Springs
 from partwise.model.parts import PartModel
 from partwise.model.priors import Heading, Places
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 TAGS: dict[str, tuple[type, str]] = {
     "detector": (
@@ -52,7 +52,7 @@ TAGS: dict[str, tuple[type, str]] = {
     "summary": (
         Summary,
         "recipe learner images objects objective gap heldout_images heldout_error part_errors "
-        "choices advice",
+        "choices advice heldout_measures part_bias",
     ),
     "stage": (Stage, "model attachments flip_indices hidden_offsets"),
     "hidden-offsets": (HiddenOffsets, "tree hinges"),

@@ -7,6 +7,7 @@ import numpy as np
 
 from partwise.data.labels import Labels
 from partwise.detector.detector import Detector
+from partwise.evaluation.units import SUCCESS_RADII
 from partwise.support.errors import listing
 
 _WORST_SHOWN = 20
@@ -21,8 +22,12 @@ def model_facts(detector: Detector) -> dict[str, Any]:
     """What training did, with the held-out errors by point name."""
     names, summary = detector.skeleton.names, detector.summary
     facts = {"category": detector.skeleton.category, "points": names, "colour": detector.colour}
-    errors = dict(zip(names, summary.part_errors, strict=False))
-    return facts | asdict(summary) | {"part_errors": errors}
+    by_name = {
+        "part_errors": dict(zip(names, summary.part_errors, strict=False)),
+        "part_bias": dict(zip(names, summary.part_bias, strict=False)),
+        "heldout_measures": dict(summary.heldout_measures),
+    }
+    return facts | asdict(summary) | by_name
 
 
 def describe_model(detector: Detector) -> str:
@@ -41,11 +46,32 @@ def describe_model(detector: Detector) -> str:
         lines.append("The error on new images was not estimated.")
     else:
         held = counted(summary.heldout_images, "held-out image")
-        lines.append(f"Mean error on {held}: {summary.heldout_error:.1f} px.")
+        measures = dict(summary.heldout_measures)
+        real = f", {measures['mean_mm']:.3g} mm" if "mean_mm" in measures else ""
+        lines.append(f"Mean error on {held}: {summary.heldout_error:.1f} px{real}.")
         pairs = zip(skeleton.names, summary.part_errors, strict=False)
         errors = sorted(((e, name) for name, e in pairs if e is not None), reverse=True)
-        lines += _columns([(name, f"{error:.1f} px") for error, name in errors])
+        biases = zip(skeleton.names, summary.part_bias, strict=False)
+        notes = {name: f", bias {bias:.1f}" for name, bias in biases if bias is not None}
+        lines += _columns([(name, f"{e:.1f} px{notes.get(name, '')}") for e, name in errors])
+        lines += _measure_sentences(measures)
     return "\n".join([*lines, *summary.advice])
+
+
+def _measure_sentences(measures: dict[str, float]) -> list[str]:
+    lines = []
+    if "mean_mm" in measures:
+        rates = (f"{measures[f'sdr{mm:g}']:.0f}% within {mm:g} mm" for mm in SUCCESS_RADII)
+        lines.append(f"Success rates: {', '.join(rates)}.")
+    if "variance_kept" in measures:
+        kept = measures["variance_kept"]
+        lines.append(f"Predicted shapes have {kept:.0%} of the labels' Procrustes variance.")
+    if "recall" in measures:
+        lines.append(
+            "With --instances all: recall {recall:.1f}%, precision {precision:.1f}%, F1 {f1:.1f}%, "
+            "OKS mAP {oks_map:.1f}%.".format_map(measures)
+        )
+    return lines
 
 
 def labels_facts(labels: Labels) -> dict[str, Any]:

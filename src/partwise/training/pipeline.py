@@ -14,6 +14,7 @@ from partwise.support.errors import InputError
 from partwise.support.progress import Progress
 from partwise.support.threads import Mapper
 from partwise.training.calibration import calibrated
+from partwise.training.heldout_measures import with_heldout_measures
 from partwise.training.negatives import background_files
 from partwise.training.options import Options
 from partwise.training.samples import Dataset, Resolution, load_dataset
@@ -87,6 +88,7 @@ def run_pipeline(
 
     detector = calibrated(detector, fold_models, options.missing == "hidden")
     detector = with_threshold(detector, fold_models, dataset, recipe.threshold, options, mapper)
+    detector = with_heldout_measures(detector, fold_models, dataset)
     used = len(dataset.labels)
     left_out = [f"Only {used} of the images fit in the memory budget."] * (used < len(labels))
     summary = replace(

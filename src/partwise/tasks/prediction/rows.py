@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import count, zip_longest
 
 from partwise.data.labels import ImageSource, Instance, LabelledImage
-from partwise.evaluation.units import PixelScale, scale_of
+from partwise.evaluation.units import PixelScale, with_scales
 from partwise.tasks.prediction.inputs import Clip, image_key
 from partwise.tasks.prediction.per_image import ImageResult
 
@@ -27,17 +27,16 @@ class PictureDetails:
 
     def blanks(self, clip: Clip) -> Iterator[LabelledImage]:
         """Each image of a clip, without objects; for a video, endless frames with its details."""
+        images = with_scales(map(self._details, clip.sources), self.scale)
         if not clip.video:
-            return (replace(self._details(one), source=one) for one in clip.sources)
-        video = self._details(clip.sources[0])
+            return images
+        video = next(images)
         shared = video.group, video.scale, video.unit
         return (LabelledImage(clip.source(number), [], None, *shared) for number in count())
 
     def _details(self, source: ImageSource) -> LabelledImage:
         image = self.described.get(image_key(source)) if self.described else None
-        image = image or LabelledImage(source)
-        scale = scale_of(image, self.scale)
-        return replace(image, scale=scale.size, unit=scale.unit) if scale else image
+        return replace(image, source=source) if image else LabelledImage(source)
 
 
 def predicted_row(blank: LabelledImage, result: ImageResult) -> LabelledImage:
