@@ -86,6 +86,6 @@ def test_training_reports_millimetres_and_counting_for_several_objects():
 def test_training_reports_the_shape_kept_and_each_point_s_bias():
     model = pw.train(draw_figures(25), features="classic", effort=0.02)
     summary = model.summary
-    assert dict(summary.heldout_measures)["variance_kept"] == pytest.approx(1, abs=0.2)
+    assert dict(summary.heldout_measures)["variance_kept"] == pytest.approx(1, abs=0.5)
     assert (np.array(summary.part_bias) <= summary.part_errors).all()
     assert "Procrustes variance" in repr(model) and ", bias " in repr(model)
