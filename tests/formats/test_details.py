@@ -81,6 +81,8 @@ def test_a_format_without_confidence_leaves_out_what_is_in_doubt(put, tmp_path):
     lines = (tmp_path / "p.tps").read_text().splitlines()
     missing = [line.startswith("-1.00000 -1.00000") for line in lines if " " in line]
     assert missing == [False, True, True, False, True, True]
+    write_predictions(tmp_path / "p.tps", SKELETON, images[:2], drafts=True)
+    assert "-1" not in (tmp_path / "p.tps").read_text()
 
 
 def test_ids_that_coco_gave_are_kept_and_others_follow_them(put, tmp_path):

@@ -68,10 +68,12 @@ def test_a_round_trip_keeps_details_identities_and_areas(labels, round_trip):
     first.group, first.unit, first.specimen, first.comment = "day 1", "mm", "007", "chipped, left"
     first.image_id, first.category_id, first.instances[0].area = 41, 3, 12.5
     second.instances[0].identity, second.instances[1].identity = "male", "female"
+    first.extra = {"species": "CN", "frame": [9], "=x": "1,5"}
     second.instances[1].xy[2] = (130, -9)
     again = objects(round_trip(labels))
     for (image, one), (other_image, other) in zip(objects(labels), again, strict=True):
         assert other_image.details.items() >= image.details.items()
+        assert other_image.extra == image.extra
         assert one.identity in (None, other.identity)
         assert one.area in (None, other.area)
         assert_allclose(other.xy, one.xy, atol=1e-5)

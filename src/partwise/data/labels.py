@@ -212,6 +212,8 @@ class Labels:
         True if a model, not a person, placed the points.
     skipped
         One message for each record of the file that could not be resolved and was left out.
+    flip_indices
+        The index that each point has in a mirror image, if the file says.
     """
 
     skeleton: Skeleton
@@ -219,6 +221,7 @@ class Labels:
     path: Path | None = None
     predicted: bool = False
     skipped: tuple[str, ...] = ()
+    flip_indices: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.skeleton, Skeleton):

@@ -1,14 +1,15 @@
 """COCO keypoints JSON.
 
-Beyond the standard keys, a category may have ``sticks``; an image ``frame_index`` and the details
-in ``_TEXTS``, with ``scale``; an annotation ``identity``, ``identity_confidence``, ``score`` and
-``keypoint_scores``; and ``info.predicted`` marks a model's output, whose ``info`` also names the
-model and the video.
+Beyond the standard keys, a category may have ``sticks`` and ``flip_idx``; an image ``frame_index``,
+``scale`` and the details in ``_TEXTS``; an annotation ``identity``, ``identity_confidence``,
+``score`` and ``keypoint_scores``; and ``info.predicted`` marks a model's output, whose ``info``
+also names the model and the video.
 """
 
 import json
+import logging
 from collections.abc import Iterator
-from itertools import count
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ from partwise.data.skeleton import Skeleton
 from partwise.formats.common.arrays import (
     box_of,
     flags_of,
+    leave_out_placeholders,
     make_box,
+    make_flip_indices,
     make_frame,
     make_instances,
     make_number,
@@ -32,6 +35,8 @@ from partwise.formats.common.requests import ReadRequest, WriteRequest
 from partwise.support.errors import InputError
 from partwise.support.files import scratch_file
 from partwise.support.limits import require_points
+
+log = logging.getLogger(__name__)
 
 Entry = dict[str, Any]
 
@@ -55,6 +60,12 @@ def read(request: ReadRequest) -> Labels:
         image = _image(entry, _id(category))
         if images.setdefault(text_of(entry["id"]), image) is not image:
             raise InputError(f"{file} gives two images the id {entry['id']}. Renumber them.")
+    keyframes = [_attributes(annotation).get("keyframe", True) for annotation in annotations]
+    interpolated = set[str]()
+    if any(keyframes) and not all(keyframes):
+        interpolated = {text_of(annotation["image_id"]) for annotation in annotations}
+        annotations = list(compress(annotations, keyframes))
+        interpolated -= {text_of(annotation["image_id"]) for annotation in annotations}
     instances = _instances(file, annotations, len(skeleton))
     for annotation, instance in zip(annotations, instances, strict=True):
         if (key := text_of(annotation["image_id"])) in images:
@@ -68,7 +79,10 @@ def read(request: ReadRequest) -> Labels:
     marked = info.get("predicted") if isinstance(info, dict) else None
     has_scores = any(i.confidence is not None or i.score not in (None, 0, 1) for i in instances)
     return Labels(
-        skeleton, list(images.values()), predicted=bool(has_scores if marked is None else marked)
+        skeleton,
+        [image for key, image in images.items() if key not in interpolated],
+        predicted=bool(has_scores if marked is None else marked),
+        flip_indices=make_flip_indices(file, category.get("flip_idx"), len(skeleton)),
     )
 
 
@@ -94,12 +108,17 @@ def _chosen(request: ReadRequest, content: Entry) -> tuple[Entry, list[Entry]]:
         for key, entry in by_id.items()
         if entry.get("keypoints")
     }
+    if by_name and not categories:
+        raise InputError(
+            f"{request.path} is COCO with boxes or outlines but no keypoints. "
+            "Export it as COCO keypoints."
+        )
     name = request.choose(list(categories))
     return categories[name], by_name.get(name, [])
 
 
 def skeleton_of(file: object, category: Entry) -> Skeleton:
-    """The skeleton that a COCO category describes."""
+    """The skeleton that a COCO category describes. Edges to no point are dropped."""
     names = [text_of(name) for name in category["keypoints"]]
     index = {name: position for position, name in enumerate(names)}
     pairs = category.get("skeleton") or []
@@ -107,13 +126,22 @@ def skeleton_of(file: object, category: Entry) -> Skeleton:
     first = 0 if any(0 in pair for pair in pairs) else 1
 
     def point(end: Any, first: int) -> int:
-        if isinstance(end, str) and end not in index and not end.isdecimal():
-            raise InputError(f"{file} joins {end!r}, which is not one of its points. Correct that.")
+        if isinstance(end, str) and not end.isdecimal():
+            return index.get(end, -1)
         return index[end] if end in index else int(end) - first
 
-    edges = [(point(start, first), point(end, first)) for start, end in pairs]
+    ends = [[point(end, first) for end in pair] for pair in pairs]
+    edges = [(e[0], e[1]) for e in ends if len(e) == 2 and min(e) >= 0 and max(e) < len(names)]
+    if dropped := len(ends) - len(edges):
+        log.warning("Dropped %d of the edges in %s, which join points it lacks.", dropped, file)
     sticks = [(text_of(n), point(a, 1), point(b, 1)) for n, a, b in category.get("sticks") or ()]
     return make_skeleton(file, names, edges, sticks, text_of(category.get("name") or ""))
+
+
+def _attributes(annotation: Entry) -> Entry:
+    """What CVAT adds to an annotation."""
+    attributes = annotation.get("attributes")
+    return attributes if isinstance(attributes, dict) else {}
 
 
 def _id(entry: Entry) -> int | str:
@@ -152,6 +180,7 @@ def _instances(file: object, annotations: list[Entry], points: int) -> list[Inst
     # Pose estimators put a confidence where the flag belongs.
     estimated = bool(((flags > 0) & (flags < 1)).any())
     visible, confidence = (None, flags) if estimated else (flags != 1, None)
+    leave_out_placeholders(triples[..., :2], flags != 1)
     instances = make_instances(file, triples[..., :2], visible, confidence)
     for annotation, instance in zip(annotations, instances, strict=True):
         instance.box = make_box(annotation.get("bbox"))
@@ -159,14 +188,15 @@ def _instances(file: object, annotations: list[Entry], points: int) -> list[Inst
         instance.identity_confidence = make_number(annotation.get("identity_confidence"))
         if isinstance(area := annotation.get("area"), (int, float)) and area > 0:
             instance.area = make_number(area)
-        if (identity := annotation.get("identity", annotation.get("track_id"))) is not None:
+        track = annotation.get("track_id", _attributes(annotation).get("track_id"))
+        if (identity := annotation.get("identity", track)) is not None:
             instance.identity = text_of(identity)
         if scores := annotation.get("keypoint_scores"):
             instance.confidence = np.array(scores, np.float64).reshape(points)
     return instances
 
 
-def category_of(skeleton: Skeleton) -> Entry:
+def category_of(skeleton: Skeleton, flip_indices: tuple[int, ...]) -> Entry:
     """The COCO category that describes a skeleton."""
     names = skeleton.names
     category = {
@@ -177,7 +207,8 @@ def category_of(skeleton: Skeleton) -> Entry:
         "skeleton": [[int(start) + 1, int(end) + 1] for start, end in skeleton.edges],
     }
     sticks = [[name, names[start], names[end]] for name, start, end in skeleton.sticks]
-    return category | {"sticks": sticks} if sticks else category
+    optional = {"sticks": sticks, "flip_idx": flip_indices}
+    return category | {key: value for key, value in optional.items() if value}
 
 
 def write(output: WriteRequest) -> None:
@@ -186,7 +217,7 @@ def write(output: WriteRequest) -> None:
         "predicted": output.predicted,
         **output.provenance,
     }
-    folder, category = output.path.parent, category_of(output.skeleton)
+    folder, category = output.path.parent, category_of(output.skeleton, output.flip_indices)
     # Which ids are free is known only at the end, so both lists wait on disk without theirs.
     with scratch_file(folder) as images, scratch_file(folder) as annotations:
         given: dict[str, int | str] = {}
@@ -223,6 +254,10 @@ def write(output: WriteRequest) -> None:
                 ids = f'"id":{number},"image_id":{image_id},"category_id":{category_id}'
                 file.write(f"{',' if number > 1 else ''}\n{{{ids},{line[:-1]}")
             file.write("\n]}\n")
+
+
+def holds_extra(key: str, value: object) -> bool:
+    return True
 
 
 def _image_entry(image: LabelledImage) -> Entry:

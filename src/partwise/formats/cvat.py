@@ -1,4 +1,8 @@
-"""CVAT's XML, for images or for video: skeletons, or separate points."""
+"""CVAT's XML, for images or for video: skeletons, or separate points.
+
+Only what a person placed is read: not what CVAT interpolated between key frames, nor a model's
+shapes, unless the file has no others.
+"""
 
 import math
 import re
@@ -29,6 +33,7 @@ def read(request: ReadRequest) -> Labels:
     edges: dict[str | None, list[tuple[str, str]]] = {}
     frames: dict[int, list[Element]] = {}
     video, size = "", None
+    by_model: list[ImageRecord] = []
     for element in xml_elements(file, "meta", "image", "track"):
         if element.tag == "meta":
             for label in element.iter("label"):
@@ -51,15 +56,25 @@ def read(request: ReadRequest) -> Labels:
             if image.source.name.startswith("frame_") and is_video(video):
                 image.source = ImageSource(video, frame=make_frame(element.get("id")))
             with request.record(file):
-                records.append(_record(file, image, element))
+                reviewed = [shape for shape in element if shape.get("source") != "auto"]
+                record = _record(file, image, reviewed)
+                if not record.shapes and (whole := _record(file, image, element)).shapes:
+                    by_model.append(whole)
+                else:
+                    records.append(record)
+    tracked = []
     for frame, elements in sorted(frames.items()):
-        if all(part.get("keyframe", "0") == "0" for shape in elements for part in shape.iter()):
-            continue  # CVAT interpolated this frame; nobody labelled it.
         # Without the video's name, the frames are those that CVAT exports beside the file.
         source = ImageSource(video, frame=frame) if video else ImageSource(f"frame_{frame:06d}")
         with request.record(file):
-            records.append(_record(file, LabelledImage(source, size=size), elements))
-    return assemble(request, records, order, edges)
+            tracked.append(_record(file, LabelledImage(source, size=size), elements))
+    predicted = bool(by_model) and not any(record.shapes for record in (*records, *tracked))
+    labels = assemble(request, by_model if predicted else records + tracked, order, edges)
+    # Between its key frames a track's object is still there, so such a frame is not empty.
+    between = {record.image for record in tracked if not record.image.objects}
+    labels.images = [image for image in labels if image not in between]
+    labels.predicted = predicted
+    return labels
 
 
 def _edges(svg: str) -> list[tuple[str, str]]:
@@ -73,7 +88,15 @@ def _edges(svg: str) -> list[tuple[str, str]]:
 def _add_track(track: Element, frames: dict[int, list[Element]]) -> None:
     """File a track's shapes under their frames, as a task of images has them."""
     for shape in track:
-        if "frame" in shape.attrib and shape.get("outside") != "1":
+        if shape.tag == "skeleton":
+            parts = shape.findall("points")
+            for part in parts:
+                if part.get("keyframe", shape.get("keyframe")) == "0":
+                    part.set("outside", "1")
+            placed = any(part.get("outside") != "1" for part in parts)
+        else:  # An interpolated outline still tells which points go together.
+            placed = shape.tag != "points" or shape.get("keyframe") != "0"
+        if placed and "frame" in shape.attrib and shape.get("outside") != "1":
             shape.attrib |= {key: track.get(key, "") for key in ("label", "group_id")}
             shape.set("track", track.get("id", ""))
             frames.setdefault(make_frame(shape.get("frame")) or 0, []).append(shape)

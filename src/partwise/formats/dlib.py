@@ -1,10 +1,12 @@
 """dlib's imglab XML, as ML-morph also uses it.
 
 dlib reads whole pixels only, so the exact position and the hidden flag go in further attributes
-of a part, which dlib ignores.
+of a part, which dlib ignores. It sorts parts by name as text, so their numbers are padded with
+zeros, and the name without them goes in another.
 """
 
 import re
+from string import digits
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape, quoteattr
 
@@ -50,12 +52,15 @@ def _our_point(part: dict[str, str]) -> Point:
         # If the whole-pixel position has been edited, the exact one is stale.
         if -0.5 <= exact_x - x <= 0.5 and -0.5 <= exact_y - y <= 0.5:
             x, y = exact_x, exact_y
-    return part["name"], x, y, part.get("occluded") == "1"
+    return part.get("label", part["name"]), x, y, part.get("occluded") == "1"
 
 
 def write(output: WriteRequest) -> None:
     skeleton = output.skeleton
-    names = [quoteattr(_checked(output, name)) for name in skeleton.names]
+    names = [
+        quoteattr(_checked(output, padded)) + f" label={quoteattr(name)}" * (padded != name)
+        for name, padded in zip(skeleton.names, _padded(skeleton.names), strict=True)
+    ]
     label = f"      <label>{escape(_checked(output, skeleton.category))}</label>\n"
     with output.open() as file:
         file.write('<?xml version="1.0" encoding="UTF-8"?>\n<dataset>\n<images>\n')
@@ -72,6 +77,16 @@ def write(output: WriteRequest) -> None:
                 )
             file.write("  </image>\n")
         file.write("</images>\n</dataset>\n")
+
+
+def _padded(names: tuple[str, ...]) -> list[str]:
+    """Names whose last numbers are as long as those of any others with the same beginning."""
+    split = [(name.rstrip(digits), name[len(name.rstrip(digits)) :]) for name in names]
+    widths: dict[str, int] = {}
+    for start, number in split:
+        widths[start] = max(widths.get(start, 0), len(number))
+    padded = [start + (number and number.zfill(widths[start])) for start, number in split]
+    return padded if len(set(padded)) == len(names) else list(names)
 
 
 def _parts(instance: Instance, names: list[str], predicted: bool) -> str:

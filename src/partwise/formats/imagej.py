@@ -1,4 +1,4 @@
-"""ImageJ and Fiji results tables, from measuring points.
+"""ImageJ and Fiji results tables, from measuring points, and its lists of XY coordinates.
 
 A table is one image's points in order, unless a Label or Slice column says which image each row
 is on. With one row for each slice, it is one part throughout a stack, and is named after the part.
@@ -17,8 +17,8 @@ from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.formats.common.image_search import ImageFinder, split_suffix
 from partwise.formats.common.named_points import ImageRecord, Point, Shape, assemble
 from partwise.formats.common.requests import ReadRequest
-from partwise.formats.common.spreadsheets import Row, read_sheet
-from partwise.media.folders import find_media, is_image, is_tiff, is_video, may_have_frames
+from partwise.formats.common.spreadsheets import Row, is_number, read_sheet, refuse_depth
+from partwise.media.folders import find_media, is_video, may_have_frames, may_have_pages
 from partwise.support.errors import InputError
 
 #: An image's name, or "" if the table gives none; and the 1-based slice, or 0.
@@ -33,6 +33,11 @@ _CORNER = 4
 def is_header(row: Row) -> bool:
     headings = [cell.lower() for cell in row]
     return headings.count("x") == headings.count("y") == 1
+
+
+def implied_header(row: Row) -> Row | None:
+    """Save As, XY Coordinates writes bare pairs."""
+    return ["X", "Y"] if len(row) == 2 and all(map(is_number, row)) else None
 
 
 def read(request: ReadRequest) -> Labels:
@@ -69,28 +74,29 @@ def read(request: ReadRequest) -> Labels:
 
 
 def _units_to_pixels(images: list[LabelledImage], finder: ImageFinder) -> None:
-    """Convert the points on TIFFs that state a resolution, unless they are plainly pixels."""
+    """Convert the points on files that state a resolution, unless they are plainly pixels."""
     from partwise.media.images import image_size, stated_resolution
 
     found = finder.locate({image.source.name for image in images if not image.source.path}, {})
-    stated: dict[Path, tuple[float, tuple[int, int]] | None] = {}
+    stated: dict[Path, tuple[float, tuple[int, int], str] | None] = {}
     calibrated, rows = [], []
     for image in images:
         path = next(iter(found.get(image.source.name, ())), image.source.path)
-        if path is None or not is_tiff(path):
+        if path is None or not may_have_pages(path):
             continue
         if path not in stated:
             stated[path] = None
             with suppress(InputError):  # A broken image is reported when its pixels are needed.
-                stated[path] = (unit := stated_resolution(path)) and (unit[0], image_size(path))
+                unit = stated_resolution(path)
+                stated[path] = unit and (unit[0], image_size(path), unit[1])
         if known := stated[path]:
-            calibrated.append((image, known[0]))
+            calibrated.append((image, known[0], known[2]))
             rows += [
                 (*xy, known[0], *known[1]) for one in image.objects for xy in one.xy[one.located]
             ]
     if rows and _are_units(*np.hsplit(np.array(rows), [2, 3])):
-        for image, scale in calibrated:
-            image.scale = scale
+        for image, scale, name in calibrated:
+            image.scale, image.unit = scale, name
             image.instances = [replace(one, xy=one.xy / scale) for one in image.instances]
 
 
@@ -106,8 +112,13 @@ def _are_units(xy: np.ndarray, scale: np.ndarray, size: np.ndarray) -> bool:
 
 def _rows(request: ReadRequest, file: Path, finder: ImageFinder) -> list[tuple[Place, Point, bool]]:
     """Each row's place, its point, and whether that point is named by its order alone."""
-    sheet = read_sheet(file, is_header)
+    sheet = read_sheet(file, is_header, implied_header)
     header = [cell.lower() for cell in sheet.header]
+    if "z" in header and "slice" not in header:
+        refuse_depth(sheet, [header.index("z")])
+    # Such lists may end in lone numbers that classify the image.
+    while header == ["x", "y"] and sheet and not sheet.cells[-1]:
+        del sheet.cells[-2:], sheet.lines[-1]
     total = len(sheet)
 
     def numbers(heading: str) -> list[int]:
@@ -182,7 +193,7 @@ def _stack(request: ReadRequest, slices: int) -> list[ImageSource]:
     """The one stack or video that slices count through, or else an image for each slice."""
     folder = request.images or request.base
     files = [path for path in find_media(folder) if request.images or path.parent == folder]
-    stills = [path for path in files if is_image(path)]
+    stills = [path for path in files if not is_video(path)]
     files = stills or files
     if not files:
         return [ImageSource(f"stack of {request.path.name}")]

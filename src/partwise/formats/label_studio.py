@@ -1,6 +1,10 @@
-"""Label Studio's JSON and JSON-MIN exports. Positions are percentages of the image's sides."""
+"""Label Studio's JSON, JSON-MIN and CSV exports. Positions are percentages of the image's sides."""
 
+import cmath
+import json
+import math
 import re
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,10 +16,10 @@ from partwise.formats.common.named_points import (
     ImageRecord,
     assemble,
     polygon,
-    rectangle,
     shapes_of,
 )
 from partwise.formats.common.requests import ReadRequest
+from partwise.formats.common.spreadsheets import read_sheet
 from partwise.support.errors import InputError
 
 Entry = dict[str, Any]
@@ -25,7 +29,7 @@ _UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")
 
 def read(request: ReadRequest) -> Labels:
     (file,) = request.files
-    content = read_json(file)
+    content = _from_csv(file) if file.suffix.lower() in (".csv", ".tsv") else read_json(file)
     tasks = _in_full(content if isinstance(content, list) else [content])
     results = [_results(task.get("annotations") or task.get("completions")) for task in tasks]
     predicted = not any(results)
@@ -42,11 +46,24 @@ def read(request: ReadRequest) -> Labels:
     return labels
 
 
+def _from_csv(file: Path) -> list[Entry]:
+    """The entries of JSON-MIN, which CSV has as rows, with each list of regions in one cell."""
+    sheet = read_sheet(file, lambda row: "id" in row or "annotation_id" in row)
+    rows = zip(*map(sheet.texts, range(len(sheet.header))), strict=True)
+    return [
+        {
+            heading: json.loads(cell) if cell.startswith("[{") else cell
+            for heading, cell in zip(sheet.header, row, strict=True)
+        }
+        for row in rows
+    ]
+
+
 def _in_full(entries: list[Entry]) -> list[Entry]:
     """JSON-MIN, which has an entry of bare values for each annotation, in the full layout."""
     tasks: dict[object, Entry] = {}
     for number, entry in enumerate(entries):
-        if "data" in entry:
+        if isinstance(entry.get("data"), dict):
             tasks[number] = entry
             continue
         values = [value for some in entry.values() if isinstance(some, list) for value in some]
@@ -80,8 +97,7 @@ def _record(request: ReadRequest, task: Entry, regions: list[Entry]) -> ImageRec
         if "points" in value:
             outlines[key] = polygon(label, value["points"])
         elif "height" in value:
-            x, y, width, height = (float(value[side]) for side in ("x", "y", "width", "height"))
-            outlines[key] = rectangle(label, x, y, x + width, y + height)
+            outlines[key] = polygon(label, _corners(value, image.size or (1, 1)))
         elif "x" in value and "radiusX" not in value:
             point = (label, float(value["x"]), float(value["y"]), False)
             keypoints.append((key, region.get("parentID"), point))
@@ -101,6 +117,15 @@ def _record(request: ReadRequest, task: Entry, regions: list[Entry]) -> ImageRec
     ]
     place = f"{request.path}, {image.source}"
     return ImageRecord(request.path, image, shapes_of(place, points, list(outlines.items())))
+
+
+def _corners(box: Entry, size: tuple[int, int]) -> list[tuple[float, float]]:
+    """A box is turned clockwise about its first corner, in pixels and not in percentages."""
+    x, y, width, height = (float(box[side]) for side in ("x", "y", "width", "height"))
+    turn = cmath.rect(1, math.radians(float(box.get("rotation") or 0)))
+    across, down = width * size[0] * turn, height * size[1] * 1j * turn
+    steps = (0j, across, across + down, down)
+    return [(x + step.real / size[0], y + step.imag / size[1]) for step in steps]
 
 
 def _image_name(request: ReadRequest, task: Entry) -> str:

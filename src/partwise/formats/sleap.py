@@ -1,25 +1,32 @@
-"""SLEAP's .slp, through sleap-io. A model's instances are read only if it has no others."""
+"""SLEAP's .slp, through sleap-io. A model's instances are read only if it has no others.
+
+SLEAP's window seeks to a frame by time, whereas a model goes through a video frame by frame. So
+where frames were dropped, a person's labels have other numbers there than here.
+"""
 
 import io
-import os
 import re
-from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
-from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
+from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.formats.common.arrays import make_instances, make_number, make_size, make_skeleton
-from partwise.formats.common.requests import ReadRequest, WriteRequest
-from partwise.media.folders import is_image, is_tiff
+from partwise.formats.common.image_search import ImageFinder
+from partwise.formats.common.requests import ReadRequest
+from partwise.formats.sleap_writer import HIDDEN_IN_PLACE, place, write
+from partwise.media.folders import is_image, is_tiff, is_video
 from partwise.media.pixels import standard_pixels
-from partwise.support.errors import as_input_error, import_extra
+from partwise.support.errors import InputError, as_input_error, import_extra
 from partwise.support.limits import require_points, require_total
 
-#: SLEAP leaves a point that is switched off wherever it lay. Only ours mean their positions.
-_HIDDEN_IN_PLACE = "hidden_points_are_located"
+__all__ = ["place", "read", "write"]
+
 _BY_A_PERSON = 0
+_PACKAGES = (".slp", ".h5", ".hdf5")
 #: Before this version of the format, (0, 0) was the corner of the first pixel.
 _CENTRED_SINCE = 1.1
 
@@ -46,6 +53,7 @@ def read(request: ReadRequest) -> Labels:
     images, owners, kept = [], [], []
     with as_input_error(damaged):
         videos = _by_id(project.videos, set(frames["video"].astype(int).tolist()))
+        videos = {key: _found(sio, request, video) for key, video in videos.items()}
         read, mine = wanted.tolist(), (wanted & (rows["skeleton"] == skeletons[category])).tolist()
         fields = ("video", "frame_idx", "instance_id_start", "instance_id_end")
         for video, index, start, end in np.array([frames[f] for f in fields], int).T.tolist():
@@ -56,7 +64,7 @@ def read(request: ReadRequest) -> Labels:
                     if mine[row]:
                         owners.append(images[-1])
                         kept.append(row)
-        for video in project.videos:
+        for video in videos.values():
             video.close()
         require_points(file, len(skeleton), len(kept))
         rows = rows[kept]
@@ -66,7 +74,7 @@ def read(request: ReadRequest) -> Labels:
         table = points[predicted][places]
     xy = np.stack([table["x"], table["y"]], axis=2) - (0.5 if version < _CENTRED_SINCE else 0.0)
     visible = table["visible"].astype(bool)
-    if not (ours := project.provenance.get(_HIDDEN_IN_PLACE)):
+    if not (ours := project.provenance.get(HIDDEN_IN_PLACE)):
         xy[~visible] = np.nan
     instances = make_instances(file, xy, visible, table["score"] if predicted else None)
     # SLEAP's own trackers store a similarity there, or 0 for none.
@@ -77,7 +85,28 @@ def read(request: ReadRequest) -> Labels:
         instance.identity_confidence = make_number(round(sure, 6))
         instance.score = make_number(score) if predicted else None
         image.instances.append(instance)
+    if not (predicted and ours):
+        _count_frames(request, images, predicted)
     return Labels(skeleton, images, predicted=predicted and bool(kept))
+
+
+def _count_frames(request: ReadRequest, images: list[LabelledImage], predicted: bool) -> None:
+    """Give each frame of a video the number of the picture that SLEAP showed."""
+    from partwise.media.seeking import Seeker
+
+    by_video: dict[str, list[LabelledImage]] = {}
+    for image in images:
+        if image.source.data is None and is_video(image.source.name):
+            by_video.setdefault(image.source.name, []).append(image)
+    for name, paths in ImageFinder(request.base, request.images).locate(by_video, {}).items():
+        numbers = [image.source.frame or 0 for image in by_video[name]]
+        played = predicted and 2 * len(numbers) > max(numbers) - min(numbers)
+        if len(paths) == 1 and not played:
+            with suppress(InputError):  # A broken video is reported when its pixels are needed.
+                shown = Seeker(paths[0]).shown
+                for image, number in zip(by_video[name], numbers, strict=True):
+                    frame = shown(number)
+                    image.source = replace(image.source, frame=number if frame is None else frame)
 
 
 def _tables(file: Path) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], float]:
@@ -106,24 +135,49 @@ def _by_id(videos: list[Any], used: set[int]) -> dict[int, Any]:
     return stored if by_dataset and used <= set(stored) else dict(enumerate(videos))
 
 
+def _found(sio: Any, request: ReadRequest, video: Any) -> Any:
+    """A video that is stored in a package, opened where that package is now."""
+    name = video.filename
+    if not (isinstance(name, str) and name.lower().endswith(_PACKAGES)):
+        return video
+    (file,) = request.files
+    steps = PureWindowsPath(name).parts
+    ends = [Path(*steps[start:]) for start in range(len(steps) - 1, 0, -1)] or [Path(name)]
+    places = [folder / end for folder in (request.images, file.parent) if folder for end in ends]
+    # Merely looking at a network share would offer it the user's credentials.
+    stated = [] if name.startswith(("//", "\\\\")) else [file.parent / name]
+    own = [file] if steps[-1] == file.name else []
+    package = next((path for path in (*own, *stated, *places) if path.is_file()), None)
+    if package is None:
+        raise InputError(
+            f"{file} has its pictures in {name}, which is not there. Put that file beside it, or "
+            "name its folder with --images."
+        )
+    dataset = video.backend_metadata.get("dataset")
+    return sio.Video(
+        str(package.absolute()),
+        backend_metadata=video.backend_metadata | {"filename": str(package), "dataset": dataset},
+        source_video=video.source_video,
+        open_backend=False,
+    )
+
+
 def _image(file: Path, video: Any, index: int) -> LabelledImage:
     if isinstance(video.filename, list):
         return LabelledImage(ImageSource(video.filename[index]))
     shape = video.backend_metadata.get("shape")
     size = make_size(shape[2], shape[1]) if shape else None
-    if not _is_package(file, video.filename):
+    if not video.filename.lower().endswith(_PACKAGES):
         still = is_image(video.filename) and not is_tiff(video.filename)
         return LabelledImage(ImageSource(video.filename, frame=None if still else index), size=size)
-    origin = video.source_video.filename if video.source_video is not None else None
+    first = video
+    while first.source_video is not None:
+        first = first.source_video
+    origin = None if first is video else first.filename
     if isinstance(origin, list):
         return LabelledImage(ImageSource(origin[index], data=_embedded(video, index)))
     name = origin or f"{file.stem} {video.backend_metadata.get('dataset', '').partition('/')[0]}"
     return LabelledImage(ImageSource(name, frame=index, data=_embedded(video, index)), size=size)
-
-
-def _is_package(file: Path, video: str) -> bool:
-    """Whether a video is stored in the label file. Names go first, as another drive can be slow."""
-    return PureWindowsPath(video).name == file.name and Path(video).resolve() == file.resolve()
 
 
 def _embedded(video: Any, index: int) -> bytes | None:
@@ -143,64 +197,3 @@ def _embedded(video: Any, index: int) -> bytes | None:
         encoded, "PNG", compress_level=1
     )
     return encoded.getvalue()
-
-
-def write(output: WriteRequest) -> None:
-    sio = import_extra("sleap_io", "sleap", f"Writing {output.path}")
-    names = output.skeleton.names
-    edges = [(names[start], names[end]) for start, end in output.skeleton.edges]
-    skeleton = sio.Skeleton(list(names), edges=edges, name=output.skeleton.category)
-    tracks = {name: sio.Track(name) for name in output.individuals}
-
-    def converted(instance: Instance) -> Any:
-        xy, identity = np.asarray(instance.xy, np.float64), instance.identity
-        track = None if identity is None else tracks.setdefault(identity, sio.Track(identity))
-        if output.predicted:
-            scores = 1.0 * instance.visible if instance.confidence is None else instance.confidence
-            score = float(np.mean(scores)) if instance.score is None else instance.score
-            one = sio.PredictedInstance.from_numpy(xy, skeleton, scores, score, track=track)
-        else:
-            one = sio.Instance.from_numpy(xy, skeleton, track=track)
-        one.tracking_score = instance.identity_confidence
-        one.points["visible"] = instance.visible & instance.located
-        return one
-
-    images = list(output.images)
-    frames = [
-        sio.LabeledFrame(video, index, [converted(one) for one in image.objects])
-        for image, video, index in _in_videos(sio, images)
-    ]
-    provenance = {_HIDDEN_IN_PLACE: True, **output.provenance}
-    project = sio.Labels(
-        frames, skeletons=[skeleton], tracks=list(tracks.values()), provenance=provenance
-    )
-    temporary = output.stage(output.path)
-    # HDF5 crashes the process when the disk fills, so more room than it needs is tried first.
-    temporary.write_bytes(os.urandom(_most_bytes(images, len(names))))
-    sio.save_slp(project, str(temporary), verbose=False)
-
-
-def _most_bytes(images: list[LabelledImage], points: int) -> int:
-    """A generous bound on a file's size: its fixed tables, and then its rows."""
-    names = sum(3 * len(ascii(image.source.name)) for image in images if not image.source.frame)
-    objects = sum(len(image.instances) for image in images)
-    return 200_000 + 300 * points + names + 100 * len(images) + (200 + 40 * points) * objects
-
-
-def _in_videos(sio: Any, images: list[LabelledImage]) -> Iterator[tuple[LabelledImage, Any, int]]:
-    """SLEAP has only videos, so stills of one size become the frames of one."""
-    from partwise.media.images import image_size
-
-    videos: dict[object, Any] = {}
-    for image in images:
-        source, size, name = image.source, image.size, image.source.name
-        if source.frame is None and size is None and source.path is not None:
-            size = image_size(source)
-        key = size if source.frame is None else name
-        if key not in videos:
-            videos[key] = sio.Video([] if source.frame is None else name, open_backend=False)
-        video = videos[key]
-        if source.frame is None:
-            video.filename.append(name)
-            video.backend_metadata = {"filename": video.filename[0], "filenames": video.filename}
-        yield image, video, len(video.filename) - 1 if source.frame is None else source.frame

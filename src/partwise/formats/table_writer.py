@@ -1,6 +1,7 @@
 """Writing a plain table. It has only the optional columns that some row needs."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from partwise.data.skeleton import Skeleton
 from partwise.formats.common.arrays import written_points
 from partwise.formats.common.requests import WriteRequest
 from partwise.formats.common.spreadsheets import number_cells, text_cell
+from partwise.formats.table_headings import holds_extra
 
 
 def write(output: WriteRequest) -> None:
@@ -17,7 +19,7 @@ def write(output: WriteRequest) -> None:
     objects = [(image, n, one) for image in images for n, one in enumerate(image.objects or [None])]
     described = [_description(output, *entry) for entry in objects]
     optional = dict.fromkeys(key for row in described for key, cell in row.items() if cell)
-    headings = [key for key in (described[0] if described else ["image"]) if key in optional]
+    headings = [key for key in dict.fromkeys(chain.from_iterable(described)) if key in optional]
     if not long or all(number == 0 for _, number, _ in objects):
         headings = [heading for heading in headings if heading != "object"] or ["image"]
     hidden = any((one.located & ~one.visible).any() for _, _, one in objects if one is not None)
@@ -26,9 +28,9 @@ def write(output: WriteRequest) -> None:
 
     def rows() -> Iterator[list[str]]:
         wide = [text_cell(f"{name}_{value}") for name in names for value in values]
-        yield [*headings, "point", *values] if long else [*headings, *wide]
+        yield [*map(text_cell, headings), *(["point", *values] if long else wide)]
         for (_, _, instance), description in zip(objects, described, strict=True):
-            lead = [description[heading] for heading in headings]
+            lead = [description.get(heading, "") for heading in headings]
             points = _points(instance, values, len(names), output.predicted)
             if long:
                 yield from ([*lead, text_cell(n), *p] for n, p in zip(names, points, strict=True))
@@ -42,7 +44,7 @@ def write(output: WriteRequest) -> None:
 def _description(
     output: WriteRequest, image: LabelledImage, number: int, instance: Instance | None
 ) -> dict[str, str]:
-    category = output.skeleton.category
+    category, extra = output.skeleton.category, image.extra or {}
     instance = instance or Instance(np.empty((0, 2)), np.empty(0, bool))
     frame, scale, score, sureness = number_cells(
         [image.source.frame, image.scale, instance.score, instance.identity_confidence]
@@ -60,6 +62,7 @@ def _description(
         "unit": text_cell(image.unit or ""),
         "comment": text_cell(image.comment or ""),
         "score": score,
+        **{key: text_cell(str(value)) for key, value in extra.items() if holds_extra(key, value)},
     }
 
 

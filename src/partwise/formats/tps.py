@@ -1,13 +1,15 @@
 """TPS files from tpsDig: y runs up from the bottom of the image, and -1 -1 marks a missing point.
 
-The points of CURVES follow the landmarks, named ``curve1_1`` and so on.
+The points of CURVES follow the landmarks, named ``curve1_1`` and so on. A curve whose number of
+points differs between specimens is resampled in all of them.
 """
 
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 
@@ -19,8 +21,10 @@ from partwise.formats.common.arrays import (
     make_instances,
     make_number,
     make_skeleton,
+    not_pixels,
     numbered,
 )
+from partwise.formats.common.curves import resampled
 from partwise.formats.common.documents import read_text
 from partwise.formats.common.requests import ReadRequest, WriteRequest
 from partwise.formats.common.spreadsheets import parse_numbers
@@ -36,14 +40,16 @@ _MISSING = -1.0
 
 @dataclass(slots=True)
 class _Specimen:
+    file: Path
     number: int
     landmarks: list[str] = field(default_factory=list)
     curves: list[list[str]] = field(default_factory=list)
     fields: dict[str, str] = field(default_factory=dict)
+    has_outlines: bool = False
     fault: str | None = None
 
     def __str__(self) -> str:
-        return f"specimen {self.number}" + (f" ({self.name})" if self.name else "")
+        return f"{self.file}: specimen {self.number}" + (f" ({self.name})" if self.name else "")
 
     @property
     def name(self) -> str:
@@ -51,8 +57,60 @@ class _Specimen:
 
 
 def read(request: ReadRequest) -> Labels:
-    (file,) = request.files
-    specimens = list(_specimens(file))
+    specimens, count = _whole_specimens(request)
+    curves = _curves(request, specimens)
+    names, edges = list(numbered(count)), []
+    for curve, length in enumerate((one.shape[1] for one in curves), 1):
+        edges += [(len(names) + step, len(names) + step + 1) for step in range(length - 1)]
+        names += [f"curve{curve}_{step}" for step in range(1, length + 1)]
+    if not names and any(one.has_outlines for one in specimens):
+        raise InputError(
+            f"{request.path} has only outlines, whose points do not correspond between specimens. "
+            "Digitise landmarks or curves."
+        )
+    require_points(request.path, len(names), len(specimens))
+    cells = [cell for one in specimens for cell in one.landmarks or [""] * (2 * count)]
+    landmarks = _positions(cells, lambda index: str(specimens[index // (2 * count)]))
+    xy = np.concatenate([landmarks.reshape(len(specimens), count, 2), *curves], axis=1)
+    scales = parse_numbers(
+        [one.fields.get("SCALE", "") for one in specimens],
+        lambda index: f"{specimens[index]}, SCALE",
+        comma_is_decimal=True,
+    )
+    images: dict[str, LabelledImage] = {}
+    owners: dict[str, Path] = {}
+    in_folder = request.path.is_dir()
+    present = (~np.isnan(xy).any(axis=2)).any(axis=1).tolist()
+    rows = zip(specimens, make_instances(request.path, xy), scales.tolist(), present, strict=True)
+    for one, instance, scale, has_points in rows:
+        name = request.name_beside(one.file, one.name) if in_folder else one.name
+        if has_points and owners.setdefault(name, one.file) != one.file:
+            request.problems.append(f"{one} is also in {owners[name]}. Move one file elsewhere.")
+            continue
+        image = images.setdefault(name, LabelledImage(ImageSource(name)))
+        image.scale = image.scale or make_number(scale) or None
+        image.specimen = image.specimen or one.fields.get("ID") or None
+        image.comment = image.comment or one.fields.get("COMMENT") or None
+        if "VARIABLES" in one.fields:
+            image.extra = {"variables": one.fields["VARIABLES"]}
+        if has_points:
+            instance.identity = one.fields.get("ID") or None
+            image.instances.append(instance)
+    return Labels(make_skeleton(request.path, names, edges), list(images.values()))
+
+
+def _whole_specimens(request: ReadRequest) -> tuple[list[_Specimen], int]:
+    """The specimens that have no fault, and their number of landmarks."""
+    specimens: list[_Specimen] = []
+    for file in request.files:
+        with request.record(file):
+            found = list(_specimens(file))
+            if len(found) == 1 and not found[0].fields.get("IMAGE"):
+                # A file for each specimen is named after its image, unless the ID is.
+                own = request.name_beside(file, file.stem)
+                request.aliases[own] = request.name_beside(file, found[0].name or file.stem)
+                found[0].fields["IMAGE"] = file.stem
+            specimens += found
     counts = Counter(
         len(one.landmarks) // 2 for one in specimens if one.landmarks and not one.fault
     )
@@ -66,44 +124,50 @@ def read(request: ReadRequest) -> Labels:
                 "Write -1 -1 for each that is missing"
             )
         if one.fault:
-            request.problems.append(f"{file}: {one} {one.fault}.")
-    specimens = [one for one in specimens if not one.fault]
-    curves = _shared_curves(file, specimens)
-    names, edges = list(numbered(count)), []
-    for curve, length in enumerate(curves, 1):
-        edges += [(len(names) + step, len(names) + step + 1) for step in range(length - 1)]
-        names += [f"curve{curve}_{step}" for step in range(1, length + 1)]
-    if not specimens:
+            request.problems.append(f"{one} {one.fault}.")
+    if all(one.fault for one in specimens):
         raise request.no_points()
-    require_points(file, len(names), len(specimens))
-    cells: list[str] = []
-    for one in specimens:
-        cells += one.landmarks or [""] * (2 * count)
-        if curves:
-            cells += [cell for curve in one.curves for cell in curve] or [""] * (2 * sum(curves))
-    xy = parse_numbers(
-        cells, lambda i: f"{file}, {specimens[i // (2 * len(names))]}", comma_is_decimal=True
-    ).reshape(len(specimens), len(names), 2)
+    return [one for one in specimens if not one.fault], count
+
+
+def _positions(cells: list[str], place: Callable[[int], str]) -> np.ndarray:
+    xy = parse_numbers(cells, place, comma_is_decimal=True).reshape(-1, 2)
     leave_out_placeholders(xy)
-    scales = parse_numbers(
-        [one.fields.get("SCALE", "") for one in specimens],
-        lambda index: f"{file}, SCALE of {specimens[index]}",
-        comma_is_decimal=True,
-    )
-    images: dict[str, LabelledImage] = {}
-    present = (~np.isnan(xy).any(axis=2)).any(axis=1).tolist()
-    rows = zip(specimens, make_instances(file, xy), scales.tolist(), present, strict=True)
-    for one, instance, scale, has_points in rows:
-        image = images.setdefault(name := one.name, LabelledImage(ImageSource(name)))
-        image.scale = image.scale or make_number(scale)
-        image.specimen = image.specimen or one.fields.get("ID") or None
-        image.comment = image.comment or one.fields.get("COMMENT") or None
-        if "VARIABLES" in one.fields:
-            image.extra = {"variables": one.fields["VARIABLES"]}
-        if has_points:
-            instance.identity = one.fields.get("ID") or None
-            image.instances.append(instance)
-    return Labels(make_skeleton(file, names, edges), list(images.values()))
+    return xy
+
+
+def _curves(request: ReadRequest, specimens: list[_Specimen]) -> list[np.ndarray]:
+    """(specimens, points, 2) for each curve."""
+    counts = Counter(len(one.curves) for one in specimens if one.curves)
+    usual = counts.most_common(1)[0][0] if counts else 0
+    for one in specimens:
+        if len(one.curves) not in (0, usual):
+            log.warning(
+                "%s has %d curves where the others have %d, so only its landmarks were read.",
+                *(one, len(one.curves), usual),
+            )
+            one.curves = []
+    curves, points = [], 0
+    for number in range(usual):
+        drawn = [one.curves[number] if one.curves else [] for one in specimens]
+        lengths = [len(cells) // 2 for cells in drawn]
+        known = sorted(filter(None, lengths)) or [0]
+        length = request.curve_points or known[len(known) // 2]
+        require_points(request.path, points := points + length, len(specimens))
+        ends = np.cumsum(lengths)
+        xy = _positions(
+            [cell for cells in drawn for cell in cells],
+            partial(lambda ends, i: str(specimens[np.searchsorted(ends, i // 2, "right")]), ends),
+        )
+        even = request.curve_points or known[0] != known[-1]
+        lines = np.split(xy, ends[:-1])
+        curves.append(np.array([resampled(c, length) if even or not len(c) else c for c in lines]))
+        if even and not request.curve_points:
+            log.warning(
+                "Curve %d in %s has %d to %d points, and was resampled to %d at equal steps.",
+                *(number + 1, request.path, known[0], known[-1], length),
+            )
+    return curves
 
 
 def _specimens(file: Path) -> Iterator[_Specimen]:
@@ -112,11 +176,11 @@ def _specimens(file: Path) -> Iterator[_Specimen]:
     for keyword, value, block in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
         keyword, value = keyword.upper(), value.strip()
         if keyword == "LM3":
-            raise InputError(f"{file} has 3-D landmarks (LM3=). partwise needs points on images.")
+            raise not_pixels(file, "3-D landmarks (LM3=)")
         if keyword == "LM":
             if specimen is not None:
                 yield specimen
-            specimen = _Specimen(specimen.number + 1 if specimen else 1)
+            specimen = _Specimen(file, specimen.number + 1 if specimen else 1)
             specimen.landmarks, section = _coordinates(specimen, keyword, value, block), keyword
         elif specimen is None:
             if keyword in ("IMAGE", "ID"):
@@ -126,6 +190,7 @@ def _specimens(file: Path) -> Iterator[_Specimen]:
                 )
         elif keyword in ("CURVES", "OUTLINES"):
             section = keyword
+            specimen.has_outlines |= keyword == "OUTLINES" and value != "0"
         elif keyword == "POINTS":
             if section == "CURVES":
                 specimen.curves.append(_coordinates(specimen, keyword, value, block))
@@ -143,18 +208,6 @@ def _coordinates(specimen: _Specimen, keyword: str, count: str, block: str) -> l
             "Give each point a line with its x and y"
         )
     return cells
-
-
-def _shared_curves(file: Path, specimens: list[_Specimen]) -> tuple[int, ...]:
-    """The number of points on each curve, if those points correspond between specimens."""
-    layouts = {tuple(len(curve) // 2 for curve in one.curves) for one in specimens if one.curves}
-    if len(layouts) > 1:
-        log.warning(
-            "The curves in %s differ in their numbers of points, so only the landmarks were read. "
-            "Resample the curves in tpsDig to use them.",
-            file,
-        )
-    return layouts.pop() if len(layouts) == 1 else ()
 
 
 def write(output: WriteRequest) -> None:
@@ -189,6 +242,10 @@ def _point_lines(xy: np.ndarray, landmarks: int, curves: list[int]) -> list[str]
     for length in curves:
         lines += [f"POINTS={length}", *islice(points, length)]
     return lines
+
+
+def holds_extra(key: str, value: object) -> bool:
+    return key == "variables"
 
 
 def _details(image: LabelledImage) -> list[str]:

@@ -18,7 +18,9 @@ from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.formats.common.arrays import (
     box_of,
     flags_of,
+    leave_out_placeholders,
     make_box,
+    make_flip_indices,
     make_instances,
     make_number,
     make_skeleton,
@@ -37,7 +39,6 @@ Config = dict[Any, Any]
 
 _YAML = (".yaml", ".yml")
 _BOX_FIELDS = 5
-_HEAD_CHARACTERS = 65_536
 LINE = re.compile(r"\s*\d+(\.0*)?([ \t]+[-+.,\deE]+){4,}[ \t]*(\n|$)")
 _NOT_LABELS = ("classes", "readme", "license", "train", "val", "valid", "test")
 #: Points may lie a little outside their image, but not this many times its size away.
@@ -74,8 +75,10 @@ def read(request: ReadRequest) -> Labels:
         with request.record(file):
             lines[file] = [cells for line in read_text(file).split("\n") if (cells := line.split())]
     widths = Counter(len(cells) for rows in lines.values() for cells in rows)
-    if not widths or (width := widths.most_common(1)[0][0]) < _BOX_FIELDS + 2:
+    if not widths:
         raise request.no_points()
+    if (width := widths.most_common(1)[0][0]) < _BOX_FIELDS + 2:
+        raise InputError(f"{request.path} has YOLO's boxes but no points. Export it for pose.")
     for file, rows in list(lines.items()):
         if odd := next((len(cells) for cells in rows if len(cells) != width), None):
             del lines[file]
@@ -103,7 +106,10 @@ def read(request: ReadRequest) -> Labels:
     label = None if category.isdecimal() else category
     skeleton = make_skeleton(request.path, [names[index] for index in kept], category=label)
     predicted = any(one.confidence is not None or one.score is not None for one in instances)
-    return Labels(skeleton, list(images.values()), predicted=predicted)
+    flips = make_flip_indices(request.path, config.get("flip_idx"), points)
+    own = [flips[point] for point in kept] if flips else []
+    flips = tuple(map(kept.index, own)) if set(own) == set(kept) else ()
+    return Labels(skeleton, list(images.values()), predicted=predicted, flip_indices=flips)
 
 
 def _may_be_labels(file: Path) -> bool:
@@ -111,7 +117,7 @@ def _may_be_labels(file: Path) -> bool:
     if file.name.lower().partition(".")[0] not in _NOT_LABELS:
         return True
     with suppress(InputError, OSError):  # An image may be called test.jpg, too.
-        return LINE.match(read_text(file, _HEAD_CHARACTERS)) is not None
+        return LINE.match(read_text(file)) is not None
     return False
 
 
@@ -131,7 +137,7 @@ def _config(request: ReadRequest) -> Config:
 def _mentions_points(path: Path) -> bool:
     """Other programs' YAML files lie about too, and their faults are not ours to report."""
     with suppress(InputError, OSError):
-        return "kpt_shape" in read_text(path, MAX_CONFIG_BYTES)
+        return path.stat().st_size <= MAX_CONFIG_BYTES and "kpt_shape" in read_text(path)
     return False
 
 
@@ -178,7 +184,10 @@ def _instances(
     numbers = table[:, _BOX_FIELDS:end].reshape(len(table), points, values)
     xy = numbers[..., :2]
     flags = numbers[..., 2] if values == 3 else np.where((xy <= 0).all(axis=2), 0, 2)
+    # Some exporters mark a hidden point with -1, and keep its position.
+    flags = np.where((flags == -1) & (xy > 0).any(axis=2), 1, flags)
     xy[~(flags > 0)] = np.nan
+    leave_out_placeholders(xy, flags != 1)
     if (np.abs(xy) > _FARTHEST_FRACTION).any():
         raise InputError(
             f"{request.path} has the coordinate {np.nanmax(np.abs(xy)):g}, but YOLO's are "
@@ -248,6 +257,7 @@ def write(output: WriteRequest) -> None:
         "train": "images/train",
         "val": "images/train",
         "kpt_shape": [len(skeleton), 3],
+        **({"flip_idx": list(output.flip_indices)} if output.flip_indices else {}),
         "names": {0: skeleton.category},
         "kpt_names": {0: list(skeleton.names)},
     }

@@ -185,7 +185,10 @@ def _opened(
         source = ImageSource(os.fspath(source), Path(source))
     data, path = source.data, source.path or Path()
     if not source.found:
-        raise InputError(f"Cannot find {source.name}. Name the folder that holds it with --images.")
+        raise InputError(
+            f"Cannot find {source.name}. Name the folder that holds it with --images or, if it "
+            "was deleted, remove its row from the labels."
+        )
     name = path if data is None else source
     with reporting(name), path.open("rb") if data is None else io.BytesIO(data) as file:
         start = file.read(132)

@@ -18,6 +18,7 @@ _CORNER = 0.3
 #: No object is found whose every position is within this many pixels of the origin.
 _SPECK = 16
 _FRACTION = 1.5
+_FRACTIONS = "fractions of the image. Multiply x by its width and y by its height"
 _INSPECTED_IMAGES = 7
 
 
@@ -58,7 +59,7 @@ def require_pixel_units(
         if share > _CORNER:
             return
     if reach <= _FRACTION:
-        units = "fractions of the image. Multiply x by its width and y by its height"
+        units = _FRACTIONS
     elif _on_blank_background(sized, read_grey, doubtful=reach <= _SPECK and share <= _CORNER / 2):
         units = "millimetres, percentages or other units. Convert them to pixels"
     else:
@@ -69,6 +70,19 @@ def require_pixel_units(
         f"corner of images such as {sized[0][0].source}, which is {width} by {height}. "
         f"They look like {units}."
     )
+
+
+def refuse_fractions(labels: Labels) -> None:
+    """Refuse labels that can only be fractions of their images, without opening any."""
+    xy = []
+    for image in labels:
+        xy += [_located(image)] if image.instances else []
+        if xy and (np.abs(xy[-1]) > _FRACTION).any():
+            return
+    if xy and (np.concatenate(xy) % 1).any():
+        raise InputError(
+            f"The points in {labels.origin} are not in pixels. They look like {_FRACTIONS}."
+        )
 
 
 def _located(image: LabelledImage) -> np.ndarray:

@@ -26,7 +26,7 @@ from partwise.media.stills import (
     without_pillows_limit,
 )
 from partwise.support.errors import InputError
-from partwise.support.limits import require_pixels
+from partwise.support.limits import MAX_PIXELS, require_pixels
 
 # Unhandled, tifffile's remarks on flawed metadata would be printed.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -193,10 +193,10 @@ class TiffFrames:
                 raise OSError("its colour is in separate compressed planes; save it uncompressed")
             return deep_colour(file.array())
         file.seek(0)
-        image = TiffImagePlugin.TiffImageFile(file)
         # Only one thread at a time can lift the limit.
-        large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or 0)
+        large = page.imagewidth * page.imagelength > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
         with without_pillows_limit() if large else nullcontext():
+            image = TiffImagePlugin.TiffImageFile(file)
             image.load()
         return pillow_array(image)
 

@@ -98,6 +98,15 @@ class Video:
                     )
                 yield frame
 
+    def frame_times(self) -> np.ndarray:
+        """Each frame's seconds since the first, by its packet. Nothing is decoded."""
+        with self._open() as (container, stream):
+            packets = (one for one in container.demux(stream) if one.size and not one.is_discard)
+            in_slots = container.format.name == "avi"
+            stamps = [one.dts if in_slots or one.pts is None else one.pts for one in packets]
+            times = np.sort(np.array(stamps, float)) * float(stream.time_base or 0)
+        return np.nan_to_num(times - times[:1])
+
     def _numbered(self, decoder: Decoder, colour: bool) -> Iterator[Frame]:
         time, start = -1 / self.rate, self._first_time
         depth_range = self._depth_range if self._deep else None

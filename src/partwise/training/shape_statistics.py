@@ -59,7 +59,9 @@ def shape_statistics(labels: Labels, mirror: bool | None = None) -> ShapeStatist
     counts = [len(image.objects) for image in labels]
     image_sizes = np.repeat([i.size or image_size(i.source) for i in labels], counts, axis=0)
     sides = np.sqrt(image_sizes.prod(axis=1))
-    named = flip_by_name(labels.skeleton.names)
+    # Exporters write flip indices that pair nothing whatever the object is.
+    stated = labels.flip_indices
+    named = stated if stated != tuple(sorted(stated)) else flip_by_name(labels.skeleton.names)
     assumed = named or tuple(range(len(labels.skeleton)))
     mean_shape, alignments = _procrustes(xy, sides, ())
     either_way = _procrustes(xy, sides, assumed)

@@ -1,5 +1,6 @@
 """Checked skeletons, sizes and objects from the plain values that readers collect."""
 
+import logging
 import math
 import unicodedata
 from collections import Counter
@@ -13,10 +14,13 @@ from partwise.data.skeleton import Skeleton
 from partwise.support.errors import InputError
 from partwise.support.limits import require_points
 
+log = logging.getLogger(__name__)
+
 Box = tuple[float, float, float, float]
 
 #: No image reaches this far, so a larger value is a fault in the file.
 _FARTHEST = 1e9
+_PLACEHOLDERS = (-1, -9, -99, -100, -999, -1000, -9999, 9999)
 
 
 def numbered(count: int) -> tuple[str, ...]:
@@ -38,6 +42,18 @@ def make_skeleton(
         return Skeleton(names, tuple(edges), tuple(sticks), category or Skeleton.category)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
+
+
+def make_flip_indices(file: object, stated: Any, points: int) -> tuple[int, ...]:
+    """A file's ``flip_idx``; empty, with a warning, if it does not pair the points."""
+    if not stated:
+        return ()
+    if isinstance(stated, list) and all(isinstance(index, int) for index in stated):
+        indices = range(points)
+        if sorted(stated) == [*indices] and all(stated[stated[i]] == i for i in indices):
+            return tuple(stated)
+    log.warning("The flip_idx in %s does not pair its %d points, and is ignored.", file, points)
+    return ()
 
 
 def named_edges(names: Sequence[str], pairs: Iterable[Sequence[Any]]) -> list[tuple[int, int]]:
@@ -64,9 +80,23 @@ def one_spelling(names: Sequence[str], objects: Sequence[int]) -> dict[str, str]
     return spelling
 
 
-def leave_out_placeholders(xy: np.ndarray) -> None:
-    """In place, make NaN of (-1, -1), which many programs write for a point that is missing."""
-    xy[(xy[..., 0] == -1) & (xy[..., 1] == -1)] = np.nan
+def leave_out_placeholders(xy: np.ndarray, visible: np.ndarray | None = None) -> None:
+    """In place, make NaN of what programs and people write for a point that is missing.
+
+    That is (-1, -1) and the like; and (0, 0) if it is hidden or, with no flags, comes again.
+    """
+    x, y = xy[..., 0], xy[..., 1]
+    origin = (x == 0) & (y == 0)
+    origin &= origin.sum() > 1 if visible is None else ~visible
+    xy[origin | ((x == y) & np.isin(x, _PLACEHOLDERS))] = np.nan
+
+
+def not_pixels(file: object, what: str) -> InputError:
+    """The error for points that are not positions on an image."""
+    return InputError(
+        f"{file} has {what}, and partwise needs 2-D points in the pixels of an image. "
+        "Export them as that."
+    )
 
 
 def make_instances(

@@ -6,6 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from partwise.formats.common.documents import read_json, read_text, read_yaml, xml_root_tag
+from partwise.formats.common.other_tools import (
+    OTHER_SUFFIXES,
+    OtherToolError,
+    refuse_by_content,
+    refuse_by_name,
+)
 from partwise.formats.common.registry import FORMATS
 from partwise.formats.common.sidecar import SIDECAR_SUFFIX
 from partwise.formats.common.spreadsheets import find_header
@@ -20,16 +26,16 @@ _BY_SUFFIX = {
     ".hdf5": "deeplabcut",
 }
 _YAML = (".yaml", ".yml")
-_SPREADSHEETS = (".xlsx", ".ods", ".numbers")
-_SUFFIXES = (*_BY_SUFFIX, *_YAML, *_SPREADSHEETS, ".json", ".xml", ".csv", ".tsv", ".txt", ".xls")
+_SUFFIXES = (*_BY_SUFFIX, *_YAML, *OTHER_SUFFIXES, ".json", ".xml", ".csv", ".tsv", ".txt", ".xls")
 #: Formats whose labels are spread over many files.
-_MULTI_FILE = ("pts", "labelme", "yolo", "imagej")
+_MULTI_FILE = ("pts", "labelme", "yolo", "imagej", "tps", "stereomorph")
 _HEAD_CHARACTERS = 65_536
 _TPS = re.compile(r"^\s*LM3?\s*=", re.IGNORECASE | re.MULTILINE)
-_VIA = re.compile(
-    r'_via_|"shape_attributes"|region_shape_attributes|"vid_list"|VGG Image Annotator'
+_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"])')
+_KNOWN = (
+    "COCO, DeepLabCut, SLEAP, TPS, StereoMorph, dlib, .pts, YOLO, LabelMe, CVAT, Label Studio "
+    "or ImageJ"
 )
-_KNOWN = "COCO, DeepLabCut, SLEAP, TPS, dlib, .pts, YOLO, LabelMe, CVAT, Label Studio or ImageJ"
 
 
 def is_label_file(path: str | os.PathLike[str]) -> bool:
@@ -52,32 +58,35 @@ def _file_format(path: Path) -> str:
     suffix = path.suffix.lower()
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
-    if suffix in _SPREADSHEETS:
-        raise InputError(f"{path} is a workbook. Save its sheet as CSV (UTF-8).")
+    refuse_by_name(path)
     if is_image(path) or is_video(path):
         raise InputError(f"{path} is a picture or video, not labels. Give the label file.")
-    if suffix == ".xml":
-        return _xml_format(path)
-    head = read_text(path, _HEAD_CHARACTERS)
+    text = read_text(path)
+    head = text[:_HEAD_CHARACTERS]
     if not head.strip():
         raise InputError(f"{path} is empty. Export the labels again.")
-    if _VIA.search(head):
-        raise InputError(
-            f"{path} is from the VGG Image Annotator (VIA), which partwise does not read. "
-            "Save its points as a table with the columns image, point, x and y."
-        )
-    if suffix == ".json" or head.lstrip()[0] in "{[":
-        return _json_format(path, head)
+    if re.match(r"\s*<shapes[ >]", head):
+        return "stereomorph"
+    if suffix == ".json" or _JSON.match(head):
+        return _json_format(path, text)
+    refuse_by_content(path, head)
+    if suffix == ".xml":
+        return _xml_format(path)
     if _TPS.search(head):
         return "tps"
     if FORMATS["yolo"].module.LINE.match(head):
         return "yolo"
+    if '""keypointlabels""' in head:
+        return "label-studio"
     for name in ("deeplabcut", "table", "imagej"):
-        if find_header(path, FORMATS[name].module.is_header):
+        if find_header(text, FORMATS[name].module.is_header):
+            return name
+    for name in ("table", "imagej"):
+        if find_header(text, lambda _: False, FORMATS[name].module.implied_header):
             return name
     raise InputError(
-        f"{path} is not labels from {_KNOWN}, nor a table with a header such as "
-        "image,point,x,y or image,nose_x,nose_y. Export it as one of those."
+        f"{path} is in no format that partwise reads: not labels from {_KNOWN}, nor a table with "
+        "a header such as image,point,x,y or image,nose_x,nose_y. Export it as one of those."
     )
 
 
@@ -88,14 +97,17 @@ def _xml_format(path: Path) -> str:
     return formats[tag]
 
 
-def _json_format(path: Path, head: str) -> str:
+def _json_format(path: Path, whole: str) -> str:
     """Decided from the keys, so that a large file is parsed only once."""
-    for text in (head, None):
-        has = partial(_has_key, text or read_text(path))
+    head = whole[:_HEAD_CHARACTERS]
+    for text in (head, whole):
+        has = partial(_has_key, text)
         if has("shapes") and (has("shape_type") or has("imagePath") or has("points")):
             return "labelme"
         if has("keypointlabels") or has("from_name"):
             return "label-studio"
+        if not (has("categories") and has("image_id")):
+            refuse_by_content(path, head)
         if head.lstrip().startswith("[") and has("image_id"):
             raise InputError(
                 f"{path} is a list of COCO results, which names no images or points. "
@@ -119,6 +131,11 @@ def _detect_project(path: Path) -> tuple[str, list[Path]]:
         return "yolo", FORMATS["yolo"].module.dataset_files(path, config)
     if files := FORMATS["deeplabcut"].module.project_files(path.parent):
         return "deeplabcut", files
+    if "names" in config and "train" in config:
+        raise InputError(
+            f"{path} is a YOLO data set with no kpt_shape, so of boxes or outlines. "
+            "Export it for pose, or add its kpt_shape."
+        )
     raise InputError(
         f"{path} has no YOLO kpt_shape, and no DeepLabCut CollectedData files lie below it. "
         "Give the label file itself."
@@ -137,6 +154,7 @@ def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     multi_file: dict[str, str] = {}
     siblings: dict[str, list[Path]] = {}
+    refusals = []
     for path in candidates:
         suffix = path.suffix.lower()
         siblings.setdefault(suffix, []).append(path)
@@ -144,7 +162,8 @@ def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
             continue
         try:
             name = _file_format(path)
-        except InputError:
+        except InputError as error:
+            refusals += [error] if isinstance(error, OtherToolError) else []
             continue
         if name in _MULTI_FILE:
             multi_file[suffix] = name
@@ -160,6 +179,8 @@ def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
     if len(choices) > 1:
         names = listing([path.relative_to(folder) for path in choices])
         raise InputError(f"{folder} holds several sets of labels ({names}). Give one of them.")
+    if refusals and not choices:
+        raise refusals[0]
     if not choices:
         raise InputError(f"{folder} holds no labels from {_KNOWN}. Give the label file.")
     return next(iter(found.items()))

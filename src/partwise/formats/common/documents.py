@@ -1,14 +1,17 @@
 """Parsing text, JSON, YAML and XML within the stated limits, with errors that name the file."""
 
+import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, TextIO
 from xml.etree import ElementTree
 
 from partwise.support.errors import InputError
 from partwise.support.limits import MAX_CONFIG_BYTES, MAX_LABEL_BYTES
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def require_size(path: Path, limit: int = MAX_LABEL_BYTES) -> None:
@@ -17,21 +20,16 @@ def require_size(path: Path, limit: int = MAX_LABEL_BYTES) -> None:
         raise InputError(f"{path} is above the limit of {limit:,} bytes. Split it into parts.")
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """A UTF-8 file within the size limit, with every line ending as a newline."""
+def read_text(path: Path) -> str:
+    """A file in UTF-8, UTF-16 or the Windows code page, with every line ending as a newline."""
+    from charset_normalizer import from_bytes
+
     require_size(path)
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-
-
-def read_text(path: Path, characters: int = -1) -> str:
-    """The file, or its first ``characters``."""
-    with open_text(path) as file:
-        return file.read(characters)
+    # With so little to sample, it takes the first of these that fits, whatever the text says.
+    text = from_bytes(path.read_bytes(), 1, 1, 1, _ENCODINGS, preemptive_behaviour=False).best()
+    if text is None:
+        raise InputError(f"{path} is not text. If it holds labels, save it again as UTF-8.")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path) -> Any:
@@ -62,7 +60,6 @@ def xml_root_tag(path: Path) -> str:
     from defusedxml import DefusedXmlException
     from defusedxml.ElementTree import iterparse
 
-    require_size(path)
     try:
         with _open_xml(path) as file:
             return next(iterparse(file, ("start",), forbid_dtd=True))[1].tag
@@ -83,10 +80,10 @@ def xml_elements(path: Path, *tags: str) -> Iterator[ElementTree.Element]:
 
 
 @contextmanager
-def _open_xml(path: Path) -> Iterator[BinaryIO]:
+def _open_xml(path: Path) -> Iterator[TextIO]:
     try:
-        with path.open("rb") as file:
-            yield file
+        # dlib declares Latin-1 whatever it writes, so the declaration is passed over.
+        yield io.StringIO(read_text(path))
     except ElementTree.ParseError as error:
         raise InputError(f"{path} is not valid XML: {error}. Export it again.") from None
 

@@ -4,7 +4,7 @@ import filecmp
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache
@@ -69,6 +69,13 @@ def with_frames_saved(
         present = source.path is not None
         return source.frame is not None and not embedded_only and (present or rename_absent)
 
+    return with_saved(images, folder, needs_file)
+
+
+def with_saved(
+    images: list[LabelledImage], folder: Path, needs_file: Callable[[ImageSource], bool]
+) -> list[LabelledImage]:
+    """The images, with those that need it saved as files in ``folder``."""
     chosen = [index for index, image in enumerate(images) if needs_file(image.source)]
     placed = list(images)
     for index, image in zip(chosen, copied([images[i] for i in chosen], folder), strict=True):
@@ -90,7 +97,12 @@ def copied(
             ending = split_suffix(source.name)[1] if source.frame is None else ".png"
             placed.append(replace(image, source=ImageSource(stem + ending)))
             continue
-        if source.data is None and source.frame is None and source.path and _is_common(source.path):
+        if (
+            source.data is None
+            and source.frame is None
+            and source.path
+            and is_common_image(source.path)
+        ):
             target = folder / (stem + source.path.suffix)
             _copy(source, source.path, target)
         else:
@@ -152,7 +164,7 @@ def other_labels(file: Path) -> InputError:
     )
 
 
-def _is_common(path: Path) -> bool:
+def is_common_image(path: Path) -> bool:
     """Whether other tools open such a file. A DICOM file would also carry its patient's details."""
     return is_image(path) and not is_dicom(path) and path.suffix.lower() not in HEIC_SUFFIXES
 

@@ -22,7 +22,16 @@ _ANCESTORS = 3
 #: A label file may lie in a home folder, so the search that nobody asked for is bounded.
 _NEARBY_DEPTH = 3
 _NEARBY_FOLDERS = 2_000
-_LABEL_FOLDERS = {"annotations", "annotation", "labels", "json", "landmarks", "tps", "xml"}
+_LABEL_FOLDERS = {
+    "annotations",
+    "annotation",
+    "labels",
+    "json",
+    "landmarks",
+    "tps",
+    "xml",
+    "shapes",
+}
 _IMAGE_FOLDERS = {"images", "image", "imgs", "img", "photos", "pictures", "frames", "videos"}
 #: A folder with one of these may be a project of its own.
 _LABEL_SUFFIXES = (".json", ".csv", ".h5", ".slp", ".tps", ".xml", ".yaml")

@@ -13,6 +13,7 @@ from partwise.data.labels import LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.formats.common.arrays import (
     Box,
+    leave_out_placeholders,
     make_box,
     make_instances,
     make_skeleton,
@@ -172,6 +173,7 @@ def assemble(
         xy[rows, columns, axis] = np.fromiter(map(float, map(value, points)), float, len(rows))
     visible = np.ones(xy.shape[:2], bool)
     visible[rows, columns] = ~np.fromiter(map(_HIDDEN, points), bool, len(rows))
+    leave_out_placeholders(xy, None if visible.all() else visible)
     instances = make_instances(request.path, xy, visible)
     for image, shape, instance in zip(owners, shapes, instances, strict=True):
         instance.box, instance.identity = shape.box, shape.identity

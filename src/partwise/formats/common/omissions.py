@@ -6,18 +6,20 @@ import numpy as np
 
 from partwise.data.labels import Instance, LabelledImage
 from partwise.data.pose import DOUBTFUL
-from partwise.formats.common.registry import Format, Holds
+from partwise.formats.common.registry import FORMATS, Holds
+from partwise.formats.common.requests import WriteRequest
 
 
-def as_held(image: LabelledImage, format: Format, predicted: bool) -> LabelledImage:
-    """``image`` with the same instances, less the points that ``format`` must not be given."""
-    instances = [_held(one, image, format, predicted) for one in image.instances]
+def as_held(image: LabelledImage, output: WriteRequest) -> LabelledImage:
+    """``image`` with the same instances, less the points that the output must not be given."""
+    instances = [_held(one, image, output) for one in image.instances]
     return image if instances == image.instances else replace(image, instances=instances)
 
 
-def _held(one: Instance, image: LabelledImage, format: Format, predicted: bool) -> Instance:
-    kept = np.ones(len(one.xy), bool)
-    if predicted and one.confidence is not None and Holds.PREDICTED not in format.holds:
+def _held(one: Instance, image: LabelledImage, output: WriteRequest) -> Instance:
+    format, predicted, kept = FORMATS[output.format], output.predicted, np.ones(len(one.xy), bool)
+    final = predicted and not output.drafts
+    if final and one.confidence is not None and Holds.PREDICTED not in format.holds:
         kept &= one.visible & (one.confidence >= DOUBTFUL)
     if not predicted and format.module_name == "deeplabcut":
         kept &= one.visible  # It trains on every position as on something to be seen.

@@ -13,7 +13,7 @@ from partwise.formats.common.reading import read_labels
 from partwise.formats.common.registry import FORMATS
 from partwise.formats.common.sidecar import sidecar_path
 from partwise.support.errors import InputError
-from partwise.support.outputs import Guard, OutputFile, Source
+from partwise.support.outputs import Guard, OccupiedError, OutputFile, Source
 
 _NUMBER = re.compile(r"_[0-9]+$")
 
@@ -22,6 +22,11 @@ def check_labels_output(
     path: Path, format: str, guard: Guard, sources: frozenset[Source], predicted: bool
 ) -> None:
     """Raise ``InputError`` unless labels of ``sources`` may be written to ``path``."""
+    if predicted and format == "deeplabcut" and FORMATS[format].module.is_collected(path.name):
+        raise OccupiedError(
+            f"{path} is named as DeepLabCut's labels are, which predictions never replace or join. "
+            "Choose another name."
+        )
     main = FORMATS[format].module.description(path) if format == "yolo" else path
     target = partial(label_target, path, format, sources, predicted)
     targets = [] if format == "pts" and (path.is_dir() or not path.exists()) else [target(main)]

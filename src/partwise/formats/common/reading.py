@@ -17,6 +17,7 @@ from partwise.formats.common.requests import ReadRequest, well_formed
 from partwise.formats.common.sidecar import apply_sidecar
 from partwise.media.folders import video_file
 from partwise.support.errors import InputError, first_of
+from partwise.support.limits import MAX_POINTS
 
 
 def read_labels(
@@ -25,6 +26,7 @@ def read_labels(
     images: str | os.PathLike[str] | None = None,
     category: str | None = None,
     partial: bool = False,
+    curve_points: int | None = None,
 ) -> Labels:
     """Read a label file, a project or a folder of label files, recognising its format.
 
@@ -39,6 +41,8 @@ def read_labels(
         absent image, two files could be its image, or it labels one point twice. By default the
         first such record raises ``InputError``, so that training never quietly uses fewer labels.
         With ``partial=True`` they are left out and named in ``Labels.skipped``.
+    curve_points
+        Resample each curve of a TPS or StereoMorph file to this many points, ends included.
 
     Notes
     -----
@@ -48,12 +52,15 @@ def read_labels(
     path = Path(path)
     if images is not None and not Path(images).is_dir():
         raise InputError(f"{images} is not a folder. Give --images the folder of the images.")
+    if curve_points is not None and not 2 <= curve_points <= MAX_POINTS:
+        raise InputError(f"--curve-points is {curve_points}. Give from 2 to {MAX_POINTS:,}.")
     with _without_garbage_collection():
         with well_formed(path, "labels"):
             name, files = detect_format(path)
         format = FORMATS[name]
         base = path if path.is_dir() else path.parent
-        request = ReadRequest(path, files, base, None if images is None else Path(images), category)
+        folder = None if images is None else Path(images)
+        request = ReadRequest(path, files, base, folder, category, curve_points)
         with well_formed(path, format.title):
             labels: Labels = format.module.read(request)
         labels.images = _located(labels.images, request)
@@ -127,6 +134,6 @@ def _size_of(source: ImageSource, file: Path) -> tuple[int, int]:
     if not source.found:
         raise InputError(
             f"Cannot find {source.name}, and the coordinates in {file} depend on its size. "
-            "Name the folder that holds it with --images."
+            "Name the folder that holds it with --images, or remove its record."
         )
     return image_size(source)

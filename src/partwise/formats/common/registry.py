@@ -26,6 +26,7 @@ class Holds(Flag):
     IDENTITY = auto()
     IDENTITY_CONFIDENCE = auto()
     AREA = auto()
+    FLIPS = auto()
     PREDICTED = auto()
     FRAMES = auto()
     PROVENANCE = auto()
@@ -41,7 +42,8 @@ class Format:
         Its name in messages.
     module_name
         The module with its ``read(request)``, and its ``write(output)`` if it can be written.
-        Both work in the format's own coordinates.
+        Both work in the format's own coordinates. Its ``holds_extra(key, value)``, if it has one,
+        says which of an image's ``extra`` entries it writes.
     suffixes
         The extensions of an output that choose it. None if it is only read.
     details
@@ -63,20 +65,23 @@ class Format:
         return import_module(f"partwise.formats.{self.module_name}")
 
 
-_DEEPLABCUT = ~(Holds.HIDDEN | Holds.IDENTITY_CONFIDENCE | Holds.AREA | Holds.PROVENANCE)
+_USUAL = ~(Holds.AREA | Holds.FLIPS | Holds.PROVENANCE)
+_DEEPLABCUT = _USUAL & ~(Holds.HIDDEN | Holds.IDENTITY_CONFIDENCE)
 _POSITIONS = Holds.ORDER | Holds.OUTSIDE
-_YOLO = Holds.NAMES | Holds.ORDER | Holds.HIDDEN
+_YOLO = Holds.NAMES | Holds.ORDER | Holds.HIDDEN | Holds.FLIPS
 _TABLE = Format(
     "a table",
     "table",
     (".tsv",),
-    ~(Holds.AREA | Holds.PROVENANCE),
+    _USUAL,
     details=("group", "scale", "unit", "specimen", "comment"),
 )
 FORMATS = {
     "coco": Format("COCO keypoints", "coco", (".json",), details=DETAILS),
     "deeplabcut": Format("DeepLabCut", "deeplabcut", (".csv", ".h5", ".hdf5"), _DEEPLABCUT),
-    "sleap": Format("SLEAP", "sleap", (".slp",), ~Holds.AREA, Convention(unrotated=True)),
+    "sleap": Format(
+        "SLEAP", "sleap", (".slp",), _USUAL | Holds.PROVENANCE, Convention(unrotated=True)
+    ),
     "tps": Format(
         "TPS",
         "tps",
@@ -92,9 +97,10 @@ FORMATS = {
     ),
     "table": _TABLE,
     "long-table": replace(_TABLE, suffixes=()),
+    "stereomorph": Format("StereoMorph", "stereomorph"),
     "labelme": Format("LabelMe", "labelme"),
     "cvat": Format("CVAT XML", "cvat"),
-    "label-studio": Format("Label Studio JSON", "label_studio", convention=Convention(span=100.0)),
+    "label-studio": Format("Label Studio", "label_studio", convention=Convention(span=100.0)),
     "imagej": Format("an ImageJ table", "imagej", convention=Convention(unrotated=True)),
 }
 WRITABLE_FORMATS = tuple(name for name, format in FORMATS.items() if format.suffixes is not None)

@@ -28,6 +28,8 @@ class ReadRequest:
         The label files to read.
     base
         The folder that image names start from. A reader may move it before naming any.
+    curve_points
+        How many equally spaced points to read from each curve, if the user chose.
     aliases
         A second name to look for where an image's own is not found.
     problems
@@ -39,6 +41,7 @@ class ReadRequest:
     base: Path
     images: Path | None = None
     category: str | None = None
+    curve_points: int | None = None
     aliases: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     _routes: dict[str, str] = field(default_factory=dict)
@@ -106,6 +109,8 @@ class WriteRequest:
         The names to make room for, in order, whether or not any object has them.
     provenance
         Which model made predictions, and from which video.
+    drafts
+        Whether a person will correct the predictions, and so needs even the doubtful points.
     stage
         Gives the path to write in place of each file, so that all of them appear together.
     discard
@@ -119,6 +124,8 @@ class WriteRequest:
     predicted: bool
     individuals: Sequence[str] = ()
     provenance: dict[str, str] = field(default_factory=dict)
+    flip_indices: tuple[int, ...] = ()
+    drafts: bool = False
     stage: Callable[[Path], Path] = Path
     discard: Callable[[Path], None] = Path.unlink
 

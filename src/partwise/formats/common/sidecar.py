@@ -15,7 +15,7 @@ from partwise.data.labels import DETAILS, Instance, LabelledImage, Labels
 from partwise.data.pose import reordered
 from partwise.data.skeleton import Skeleton
 from partwise.formats.coco import category_of, skeleton_of
-from partwise.formats.common.arrays import box_of, make_number, numbered
+from partwise.formats.common.arrays import box_of, make_flip_indices, make_number, numbered
 from partwise.formats.common.documents import read_json, text_of
 from partwise.formats.common.identity_runs import IdentityRuns, apply_runs
 from partwise.formats.common.image_search import split_suffix
@@ -47,6 +47,8 @@ class Sidecar:
         note = {k: v for k, v in image.details.items() if k not in self._format.details}
         if note.get("category_id") == 1:
             del note["category_id"]
+        if extra := self._unheld(image.extra or {}):
+            note["extra"] = extra
         if predicted and not self._count and image.source.frame is not None:
             self._shared = {key: note[key] for key in _SHARED if key in note}
         for key, value in self._shared.items():
@@ -68,6 +70,10 @@ class Sidecar:
         note |= {key: some for key, some in (("hidden", hidden), ("objects", objects)) if some}
         if note:
             self._images[_key(image)] = note
+
+    def _unheld(self, extra: Note) -> Note:
+        holds = getattr(self._format.module, "holds_extra", lambda key, value: False)
+        return {k: value for k, value in extra.items() if not (value is None or holds(k, value))}
 
     def _object_note(self, image: LabelledImage, whole: Instance, held: Instance) -> Note | None:
         holds, note = self._format.holds, Note()
@@ -105,12 +111,13 @@ class Sidecar:
             images
             or self._shared
             or self._runs
+            or (Holds.FLIPS not in holds and output.flip_indices)
             or (Holds.NAMES | Holds.ORDER not in holds and names != numbered(len(names)))
             or (Holds.PREDICTED not in holds and output.predicted)
             # Its record says what a folder of .pts files was made from.
             or (output.format == "pts" and output.path.is_dir())
         ):
-            category = category_of(output.skeleton)
+            category = category_of(output.skeleton, output.flip_indices)
             content |= {"category": category, "predicted": output.predicted, "images": images}
             content |= {"every_image": self._shared} if self._shared else {}
         if content:
@@ -128,6 +135,8 @@ def apply_sidecar(labels: Labels, request: ReadRequest, format: Format) -> None:
     """Restore what was noted beside the labels, as far as it still fits them."""
     if format.suffixes is not None and format.details != DETAILS:
         places = [request.path, request.base] if format.folder else request.files
+        if format.module_name == "deeplabcut" and request.path not in request.files:
+            places = [request.base, *places]
         for path in dict.fromkeys(sidecar_path(place, format) for place in places):
             if path.is_file():
                 _apply(labels, path, format)
@@ -140,6 +149,9 @@ def _apply(labels: Labels, path: Path, format: Format) -> None:
             return
         labels.predicted |= bool(notes["predicted"])
         fits = _restore_skeleton(labels, skeleton_of(path, notes["category"]), format)
+        if fits and Holds.FLIPS not in format.holds:
+            stated = notes["category"].get("flip_idx")
+            labels.flip_indices = make_flip_indices(path, stated, len(labels.skeleton))
         # DeepLabCut's results for one video number its frames, and do not name it.
         by_frame = {key.rpartition("#")[2]: note for key, note in notes["images"].items()}
         for index, image in enumerate(labels.images):
@@ -147,6 +159,8 @@ def _apply(labels: Labels, path: Path, format: Format) -> None:
             note = notes["images"].get(_key(image)) or {}
             note = note or (by_frame.get(str(image.source.frame), {}) if unnamed else {})
             note = notes.get("every_image", {}) | note
+            if extra := note.get("extra"):
+                image.extra = dict(extra) | (image.extra or {})
             if details := {key: note[key] for key in DETAILS if key in note}:
                 labels.images[index] = replace(image, **details | image.details)
             for instance in image.instances if fits else ():
@@ -181,6 +195,9 @@ def _restore_skeleton(labels: Labels, skeleton: Skeleton, format: Format) -> boo
             return False
     elif not set(names) <= set(skeleton.names):
         return False
+    elif Holds.ORDER in format.holds:  # Its own list is whole, and may have been edited.
+        if names != skeleton.names:
+            return False
     elif names != skeleton.names:
         for image in labels:
             image.instances = [reordered(one, labels.skeleton, skeleton) for one in image.instances]

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,13 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from partwise.formats.common.documents import open_text, read_text
+from partwise.formats.common.arrays import not_pixels
+from partwise.formats.common.documents import read_text
 from partwise.formats.common.image_search import split_suffix
 from partwise.support.errors import InputError
 from partwise.support.limits import require_total
 
 Row = list[str]
 HeaderTest = Callable[[Row], bool]
+ImpliedHeader = Callable[[Row], Row | None]
 
 _SEPARATORS = ",;\t|"
 #: How much may come above a header: a title, notes, blank rows.
@@ -28,6 +31,7 @@ _SUMMARIES = frozenset(("total", "sum", "mean", "average", "sd", "min", "max"))
 _UNIT_CELL = re.compile(r"\s*([(\[].{0,20}[)\]]\s*|px|pixels?|-)?", re.IGNORECASE)
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NEEDS_QUOTES = re.compile(r'[,;|"\t\r\n]')
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.'\u2019\s])\d{3}(?:\1\d{3})*(?:(?!\1)[,.]\d+)?")
 
 
@@ -92,34 +96,56 @@ class Sheet:
         return values.reshape(len(self), len(columns))
 
 
-def find_header(path: Path, is_header: HeaderTest) -> tuple[str, int, Row] | None:
-    """The separator under which an early row is a header, that row's index, and the row."""
-    head = read_text(path, _HEAD_CHARACTERS)
+def find_header(
+    text: str, is_header: HeaderTest, implied: ImpliedHeader | None = None
+) -> tuple[str, int, Row] | None:
+    """The separator under which an early row is a header, that row's index, and the row.
+
+    If there is none, ``implied`` may give one from the first row, and its index is then -1.
+    """
+    head = text[:_HEAD_CHARACTERS]
     for separator in _SEPARATORS:
-        try:
-            for index, row in enumerate(
-                islice(_reader(io.StringIO(head), separator), _PREAMBLE_ROWS)
-            ):
-                if is_header([read_cell(cell) for cell in row]):
-                    return separator, index, row
-        except csv.Error:
-            continue
+        for index, row in enumerate(_first_rows(head, separator)):
+            if is_header([read_cell(cell) for cell in row]):
+                return separator, index, row
+    for separator in f"{_SEPARATORS} " if implied else "":
+        first = [read_cell(cell) for cell in next(filter(any, _first_rows(head, separator)), [])]
+        while first and not first[-1]:
+            first.pop()
+        if implied and (header := implied(first)):
+            return separator, -1, header
     return None
 
 
-def read_sheet(path: Path, is_header: HeaderTest) -> Sheet:
-    found = find_header(path, is_header)
+def _first_rows(head: str, separator: str) -> Iterator[Row]:
+    with suppress(csv.Error):
+        yield from islice(_reader(io.StringIO(head), separator), _PREAMBLE_ROWS)
+
+
+def refuse_depth(sheet: Sheet, columns: Sequence[int]) -> None:
+    """Refuse points whose z ``columns`` differ. One value throughout is only a placeholder."""
+    depths = sheet.numbers(columns)
+    if len(np.unique(depths[~np.isnan(depths)])) > 1:
+        raise not_pixels(sheet.path, "3-D points")
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def read_sheet(path: Path, is_header: HeaderTest, implied: ImpliedHeader | None = None) -> Sheet:
+    text = read_text(path)
+    found = find_header(text, is_header, implied)
     if found is None:
         raise InputError(f"{path} has no header row like the other files. Move it elsewhere.")
-    with open_text(path) as file:
-        return _sheet(path, file, *found)
+    return _sheet(path, io.StringIO(text), *found)
 
 
 def _sheet(path: Path, file: Iterable[str], separator: str, start: int, header: Row) -> Sheet:
     reader = _reader(file, separator)
     width, cells, lines = len(header), list[str](), list[int]()
     try:
-        above = [row for row in islice(reader, start) if any(map(str.strip, row))]
+        above = [row for row in islice(reader, max(start, 0)) if any(map(str.strip, row))]
         headings = [header, *above]  # They come again where files were joined.
         for row in reader:
             if not (len(row) > 2 and row[0].strip() and row[2].strip()) and _is_remark(row):

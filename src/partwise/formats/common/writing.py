@@ -19,6 +19,7 @@ from partwise.formats.common.reading import read_labels, with_sizes
 from partwise.formats.common.registry import FORMATS, Holds, output_format
 from partwise.formats.common.requests import WriteRequest
 from partwise.formats.common.sidecar import Sidecar
+from partwise.media.label_checks import refuse_fractions
 from partwise.media.scales import with_stated_scale
 from partwise.support.errors import InputError, first_of
 from partwise.support.files import file_identity, scratch_file
@@ -38,7 +39,8 @@ def write_labels(
     Parameters
     ----------
     format
-        One of ``WRITABLE_FORMATS``. By default the extension decides.
+        One of ``WRITABLE_FORMATS``. By default the extension decides. With "deeplabcut", a folder
+        is a project, which is updated or made.
     partial
         TPS and YOLO need each image's size. By default an image whose size cannot be found raises
         ``InputError`` and nothing is written; with ``partial=True`` it is left out.
@@ -68,6 +70,7 @@ def write_predictions(
     guard: Guard | None = None,
     sources: frozenset[Source] = frozenset(),
     provenance: dict[str, str] | None = None,
+    drafts: bool = False,
 ) -> None:
     """Write a model's results for the images ``sources``, marked as predictions.
 
@@ -75,12 +78,14 @@ def write_predictions(
     the other formats hold them all. ``individuals`` names the DeepLabCut columns and SLEAP tracks,
     in order, whether or not they are found; a number above 1 stands for ``individual1`` and so on.
     An object with another name adds its own. Formats that have no confidence leave out the points
-    that are absent or in doubt. An object without confidences is a person's: it is written exactly.
+    that are absent or in doubt, unless these are ``drafts`` for a person to correct. An object
+    without confidences is a person's, and is written exactly.
     """
     name = output_format(path, format)
     if isinstance(individuals, int):
         individuals = [f"individual{n + 1}" for n in range(individuals) if individuals > 1]
     output = WriteRequest(Path(path), name, skeleton, images, True, individuals, provenance or {})
+    output.drafts = drafts
     _write(output, guard or Guard(), sources, leave_out=False)
 
 
@@ -92,13 +97,17 @@ def convert_labels(
     category: str | None = None,
     format: str | None = None,
     overwrite: bool = False,
+    curve_points: int | None = None,
 ) -> tuple[Labels, list[str]]:
     """Write every record of ``source`` that can be resolved to ``target``, never over an input.
 
     Returns the labels that were read, and a message for each record that was left out.
     """
     output_format(target, format)
-    labels = read_labels(source, images=images, category=category, partial=True)
+    labels = read_labels(
+        source, images=images, category=category, partial=True, curve_points=curve_points
+    )
+    refuse_fractions(labels)
     files = [Path(source), *detect_format(Path(source))[1]]
     origin = os.path.realpath(source)
     problems = _write_labels(labels, target, format, True, overwrite, files, origin)
@@ -119,8 +128,15 @@ def _write_labels(
     # Programs that read TPS never look at the images, so the scale has to be in the file.
     images = list(map(with_stated_scale, labels)) if name == "tps" else labels.images
     output = WriteRequest(Path(path), name, labels.skeleton, images, labels.predicted)
+    output.flip_indices = labels.flip_indices
+    if not labels.skeleton.names and name != "tps":
+        raise InputError(
+            f"{labels.origin} lists images but no points. Give it to predict or label."
+        )
     pictures = [image.source for image in labels]
     guard = Guard(overwrite, [*files, *(picture.path for picture in pictures)])
+    if name == "deeplabcut" and (root := FORMATS[name].module.project_of(output.path)):
+        return FORMATS[name].module.write_project(root, output, guard, leave_out)
     sources = sources_of(pictures, content=False) | {Source(origin, None, labels.skeleton.category)}
     return _write(output, guard, sources, leave_out)
 
@@ -140,7 +156,7 @@ def _write(
 
     def converted(images: Iterable[LabelledImage]) -> Iterator[LabelledImage]:
         for image in images:
-            held = as_held(image, format, output.predicted)
+            held = as_held(image, output)
             sidecar.add(image, held)
             yield held if format.convention is PIXELS else format.convention.from_pixels(held)
 
@@ -159,15 +175,13 @@ def _write(
 def _placed(output: WriteRequest) -> Iterator[LabelledImage]:
     """The images as the output names them, with frames saved as files if its tool needs that."""
     holds_frames = Holds.FRAMES in FORMATS[output.format].holds
-    is_sleap = output.format == "sleap"
-    images = output.images
-    if is_sleap or not (output.predicted and holds_frames):
+    images, folder = output.images, image_folder(output.path, output.format)
+    if output.format == "sleap":
+        # SLEAP follows a relative path from wherever it was started, so it needs the whole one.
+        return named_from(None, FORMATS["sleap"].module.place(output, folder))
+    if not (output.predicted and holds_frames):
         images = with_frames_saved(
-            list(images),
-            image_folder(output.path, output.format),
-            embedded_only=is_sleap,
-            rename_absent=not holds_frames,
+            list(images), folder, embedded_only=False, rename_absent=not holds_frames
         )
-    # SLEAP follows a relative path from wherever it was started, so it needs the whole one.
-    named = named_from(None if is_sleap else output.path.parent, images)
+    named = named_from(output.path.parent, images)
     return named_in_project(output.path, named) if output.format == "deeplabcut" else named

@@ -158,7 +158,13 @@ def plan_suggestions(
         images = chosen.images if FORMATS[format].folder else copied(chosen.images, folder)
         for path in paths:
             write_predictions(
-                path, chosen.skeleton, images, format=format, guard=guard, sources=sources
+                path,
+                chosen.skeleton,
+                images,
+                format=format,
+                guard=guard,
+                sources=sources,
+                drafts=True,
             )
         return paths[0]
 

@@ -6,13 +6,14 @@ They are not read with pandas, which unpickles parts of a file and so could run 
 import io
 import pickle
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from partwise.formats.common.other_tools import other_tool
 from partwise.support.errors import as_input_error, missing_extra
 from partwise.support.limits import require_total
 
@@ -35,6 +36,10 @@ def read_frame(path: Path) -> tuple[str, list[tuple[str, str, str]], list[str], 
     not_a_table = f"{path} is not a DeepLabCut table of plain numbers."
     with as_input_error(f"{not_a_table} Use the CSV file or SLEAP's .slp."):
         with tables.open_file(path, allow_pickle=False) as file:
+            if {"tracks", "node_names"} <= file.root._v_children.keys():
+                raise other_tool(path, "SLEAP's analysis HDF5", "Give its .slp or analysis CSV.")
+            if {"images", "annotations"} <= file.root._v_children.keys():
+                raise other_tool(path, "from DeepPoseKit", "Import it into SLEAP, and save a .slp.")
             (group,) = file.root._v_groups.values()
             stored = sum(leaf.size_in_memory for leaf in group._v_leaves.values())
             require_total(path, stored // _BYTES_PER_POINT)
@@ -85,10 +90,10 @@ class _PlainUnpickler(pickle.Unpickler):
 
 
 def write_frame(
-    path: Path, levels: dict[str, tuple[str, ...]], rows: Iterator[tuple[str | int, str]]
+    path: Path, levels: dict[str, tuple[str, ...]], rows: Iterable[tuple[str | int, str]]
 ) -> None:
     """Store rows of comma-joined numbers under the header ``levels``."""
-    pandas, tables = (_library(name, "Writing DeepLabCut's .h5") for name in ("pandas", "tables"))
+    pandas, tables = writing_libraries()
     index: list[str | int] = []
     values = []
     for name, numbers in rows:
@@ -105,6 +110,11 @@ def write_frame(
         with pandas.HDFStore(path, "w", driver="H5FD_CORE", driver_core_backing_store=0) as store:
             store.put(_KEY, pandas.DataFrame(table, names, columns), track_times=False)
             path.write_bytes(store.root._v_file.get_file_image())
+
+
+def writing_libraries() -> list[Any]:
+    """pandas and PyTables, or the error that names their extra."""
+    return [_library(name, "Writing DeepLabCut's .h5") for name in ("pandas", "tables")]
 
 
 def _library(name: str, purpose: str) -> Any:
