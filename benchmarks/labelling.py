@@ -3,7 +3,7 @@
     python benchmarks/labelling.py clicks dragging
 
 Each measurement prints one line of JSON. The data sets are read from ../shared/data. ``picture``
-makes docs/images/labelling.png from the demo's drawn figures.
+and ``tracks`` make the pictures in docs/images from the demo's drawn figures.
 """
 
 import argparse
@@ -12,34 +12,39 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import av
 import cv2
 import numpy as np
 from PIL import Image
 
 import partwise as pw
 from partwise.detector.hints import Hints
+from partwise.formats import write_predictions
 from partwise.media.images import write_image
+from partwise.media.video import Video
 from partwise.support.progress import silent
-from partwise.tasks.demo.synthetic import write_figures
+from partwise.tasks.demo.synthetic import SKELETON, write_figures
 from partwise.tasks.labelling import jobs
-from partwise.tasks.labelling.tiles import TiledImage
+from partwise.tasks.labelling.tiles import TiledImage, preview
 from partwise.tasks.labelling.trainer import FIRST_EFFORT, INTERIM_EFFORT
 from partwise.training.options import Options
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests"))
 from browsing import Tab, chromium, server  # noqa: E402
+from films import figure_film  # noqa: E402
 
 Figures = dict[str, Any]
 
 PICTURES, TOLERANCE = 20, 4
 DRAG_STEPS = 30
+HOUR_REPEATS = 300
 PICTURE_BYTES = 290_000
 #: From a move of the pointer until the unpinned points have been redrawn somewhere else.
 STOPWATCH = """() => {
@@ -200,8 +205,74 @@ def picture(folder: Path, data: Path) -> Figures:
         tab.page.mouse.move(start[0] + 9, start[1])
         tab.page.mouse.move(*end)
         tab.marks()
-        tab.page.screenshot(path=(shot := folder / "page.png"))
-    out = ROOT / "docs" / "images" / "labelling.png"
+        return _screenshot(tab, folder, "labelling.png")
+
+
+def tracks(folder: Path, data: Path) -> Figures:
+    """Proofreading two drawn figures whose identities are exchanged half-way."""
+    truth = figure_film(video := folder / "trial.mp4", 150, objects=2)
+    images = []
+    for frame, poses in enumerate(truth):
+        names = ("male", "female") if frame < 80 else ("female", "male")
+        sure = np.full(len(SKELETON), 0.3 if 30 <= frame < 36 else 0.95)
+        objects = [
+            pw.Instance(xy, sure > 0, identity=name, confidence=sure)
+            for xy, name in zip(poses, names, strict=True)
+        ]
+        images.append(pw.LabelledImage(pw.ImageSource(video.name, video, frame), objects))
+    write_predictions(file := folder / "tracks.json", SKELETON, images)
+    with opened(Video(video).size, video, file, window=(1240, 740)) as tab:
+        tab.turn("r")
+        tab.marks()
+        return _screenshot(tab, folder, "proofreading.png")
+
+
+def hour(folder: Path, data: Path) -> Figures:
+    """CPU seconds for each step of proofreading, on fly_pair's clip repeated to an hour."""
+    clip = pw.read_labels(data / "fly_pair" / "clip_truth.json")
+    video, frames, swap = folder / "hour.mp4", HOUR_REPEATS * len(clip), 70_123
+    with av.open(str(data / "fly_pair" / "clip.mp4")) as old, av.open(str(video), "w") as new:
+        stream = old.streams.video[0]
+        copy = new.add_stream_from_template(stream)
+        packets = [packet for packet in old.demux(stream) if packet.size]
+        for shift in range(0, HOUR_REPEATS * stream.duration, stream.duration):
+            for packet in packets:
+                again = av.Packet(bytes(packet))
+                again.pts, again.dts = packet.pts + shift, packet.dts + shift
+                again.time_base, again.is_keyframe = stream.time_base, packet.is_keyframe
+                again.stream = copy
+                new.mux(again)
+
+    def row(frame: int) -> pw.LabelledImage:
+        objects = [
+            replace(one, identity="ab"[(int(one.identity) + (frame >= swap)) % 2])
+            for one in clip.images[frame % len(clip)].objects
+        ]
+        return pw.LabelledImage(pw.ImageSource(video.name, video, frame), objects)
+
+    write_predictions(file := folder / "hour.csv", clip.skeleton, map(row, range(frames)))
+    figures: Figures = {}
+
+    def timed(name: str, step: Callable[[], Any]) -> Any:
+        began = time.process_time()
+        result = step()
+        figures[name] = round(time.process_time() - began, 2)
+        return result
+
+    with timed("opening", lambda: pw.Session([video, file])) as session:
+        proofreader, pictures = session.proofreader, session.pictures
+        figures["worst place"] = max(proofreader.doubts, key=lambda doubt: doubt.score).frame
+        timed("first jump", lambda: session.tiled(swap))
+        timed("later jump", lambda: session.tiled(30_140))
+        timed("100 frames", lambda: [preview(pictures.pixels(30_141 + n), 600) for n in range(100)])
+        timed("swap", lambda: proofreader.swap(swap, "a", "b"))
+        timed("saving", proofreader.save)
+    return figures
+
+
+def _screenshot(tab: Tab, folder: Path, name: str) -> Figures:
+    tab.page.screenshot(path=(shot := folder / "page.png"))
+    out = ROOT / "docs" / "images" / name
     out.parent.mkdir(exist_ok=True)
     pixels = pw.read_image(shot, colour=True).astype(float)
     for step in range(4, 33, 2):  # The finest shades that fit.
@@ -213,7 +284,7 @@ def picture(folder: Path, data: Path) -> Figures:
 
 
 def main() -> None:
-    measurements = {job.__name__: job for job in (clicks, hurried, dragging, picture)}
+    measurements = {job.__name__: job for job in (clicks, hurried, dragging, hour, picture, tracks)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="+", choices=list(measurements))
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")

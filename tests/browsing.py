@@ -1,16 +1,23 @@
 """Running `partwise label`, and using its page in Chromium as a person would."""
 
 import shutil
+import socket
 import subprocess
 import sys
+import threading
+import time
 from contextlib import contextmanager, suppress
 
 import numpy as np
+
+import partwise as pw
 
 #: The first run on a machine compiles the kernels.
 PATIENCE = 240_000
 
 _GLANCE = 5_000
+#: The page takes a key that comes sooner than this for one meant for the picture before.
+_LOOK_SECONDS = 0.75
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 #: Where the picture has been painted, from the canvas itself rather than the page's own sums.
 _PAINTED = """async () => {
@@ -47,6 +54,25 @@ def server(*arguments, python=sys.executable):
 
 
 @contextmanager
+def serving(session):
+    """The link to a session's page, served by this process, which is quicker than the command."""
+    import uvicorn
+
+    from partwise.web.app import create_app
+
+    config = uvicorn.Config(create_app(session, "t"), lifespan="off", ws="none", log_level="error")
+    served = uvicorn.Server(config)
+    with session, socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        (thread := threading.Thread(target=served.run, args=[[listener]])).start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/?token=t"
+        finally:
+            served.should_exit = served.force_exit = True
+            thread.join()
+
+
+@contextmanager
 def chromium():
     from playwright.sync_api import sync_playwright
 
@@ -56,6 +82,12 @@ def chromium():
         browser.close()
 
 
+def saved(folder):
+    """The accepted objects, by picture."""
+    path = folder / "partwise-labels.json"
+    return {i.source.name: i.objects for i in pw.read_labels(path)} if path.exists() else {}
+
+
 class Tab:
     """The page. Positions are the picture's pixels, for a picture that is shown whole."""
 
@@ -63,6 +95,7 @@ class Tab:
         viewport = {"width": window[0], "height": window[1]}
         self.page = page = browser.new_page(viewport=viewport, device_scale_factor=scale)
         self.size, self.faults, self.requests, self._asking = np.array(size), [], [], set()
+        self._seen = 0.0
         page.set_default_timeout(PATIENCE)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("request", self._note)
@@ -70,7 +103,7 @@ class Tab:
             page.on(ending, lambda request: self._asking.discard(request))
         page.goto(link)
         self.see("#title:not(:empty)")
-        self.see("#stage:not([inert])")
+        self.see("#stage:not([inert]), #question[open]")
 
     @property
     def title(self):
@@ -83,7 +116,9 @@ class Tab:
         for _ in range(PATIENCE // _GLANCE):
             assert not self.faults
             with suppress(TimeoutError):
-                return self.page.wait_for_selector(selector, state="attached", timeout=_GLANCE)
+                found = self.page.wait_for_selector(selector, state="attached", timeout=_GLANCE)
+                self._seen = time.monotonic()
+                return found
         raise AssertionError(
             f"No {selector} appeared. The page says: {self.page.inner_text('body')}"
         )
@@ -103,8 +138,21 @@ class Tab:
 
     def turn(self, key="Enter"):
         """Press a key that leads to another picture."""
+        if key in ("Enter", "s"):
+            time.sleep(max(self._seen + _LOOK_SECONDS - time.monotonic(), 0))
         self.press(key)
         self.see("#stage:not([inert])")
+
+    def go(self, number):
+        self.page.fill("#place", str(number))
+        self.page.press("#place", "Enter")
+        self.see("#place:not(:focus)")
+
+    def text(self, selector):
+        return self.page.inner_text(selector)
+
+    def selected(self, among="#parts"):
+        return self.page.locator(f"{among} [aria-current=true] span").all_inner_texts()
 
     def click(self, xy):
         self.page.mouse.click(*self.on_screen(xy))

@@ -239,7 +239,12 @@ class Model:
                 Path(out), format, guard, self.detector, gathered.clips, count, done
             )
         chosen = active_learning.suggest(
-            self.detector, gathered.clips, count, labelled=done, progress=progress
+            self.detector,
+            gathered.clips,
+            count,
+            labelled=done,
+            described=gathered.described,
+            progress=progress,
         )
         chosen.skipped = (*gathered.problems, *chosen.skipped)
         if write is not None:

@@ -18,7 +18,7 @@ from partwise.cli import main
 from partwise.formats import convert_labels
 from partwise.support import files
 from partwise.tasks.demo.synthetic import write_figures
-from partwise.tasks.labelling import Session, jobs
+from partwise.tasks.labelling import Session, results
 from partwise.tasks.prediction import destinations, journal
 from partwise.tasks.prediction.inputs import gather
 
@@ -286,11 +286,11 @@ def test_a_full_disk_costs_one_line_and_nothing_else(figure_model, figure_model_
 def finished(figure_model, monkeypatch, session, format, **options):
     """The outcome of `Session.finish`, run here and with a ready model."""
     outcomes = []
-    monkeypatch.setattr(jobs, "fit", lambda *_: figure_model.detector)
+    monkeypatch.setattr(results, "fit", lambda *_: figure_model.detector)
     start = lambda job: outcomes.append(job(lambda *_: None))  # noqa: E731
     monkeypatch.setattr(session._trainer, "start_finish", start)
     session.finish(format, **options)
-    return outcomes[0]
+    return outcomes[0].outcome
 
 
 def corrected(seed):
@@ -314,6 +314,25 @@ def test_accepted_labels_go_out_as_accepted(figure_model, monkeypatch, out, inpu
     for label, one in zip(accepted, sorted(found, key=lambda o: -o.xy[0, 0]), strict=True):
         assert_allclose(one.xy, label.xy, 0, 1e-5 if format in ("tps", "pts", "yolo") else 1e-12)
         assert_array_equal(one.visible, label.visible)
+
+
+def test_an_earlier_models_results_move_aside_with_it(figure_model, monkeypatch):
+    other = pw.Model(replace(figure_model.detector, brightness=1.0))
+    with Session("stills", learn=False) as session:
+        session.name_points(figure_model.skeleton.names)
+        session.accept(0, [corrected(1)])
+        finished(figure_model, monkeypatch, session, "coco")
+        finished(other, monkeypatch, session, "table")
+    files = Path("stills").glob("partwise-results*/[mp]*")
+    listed = {path.as_posix() for path in files if len(path.suffixes) == 1}
+    assert listed == {
+        "stills/partwise-results/model.partwise",
+        "stills/partwise-results/predictions.tsv",
+        "stills/partwise-results-earlier-1/model.partwise",
+        "stills/partwise-results-earlier-1/predictions.json",
+    }
+    earlier = pw.read_labels("stills/partwise-results-earlier-1/predictions.json")
+    assert all(image.source.found for image in earlier)
 
 
 def test_a_picture_labelled_as_empty_stays_so_and_edited_results_are_kept(

@@ -1,30 +1,15 @@
 """The page in Chromium, against the real command."""
 
 import re
-import shutil
 
 import numpy as np
 import pytest
-from browsing import Tab, chromium, server
+from browsing import Tab, saved, server
 from numpy.testing import assert_allclose
 
 import partwise as pw
 from partwise.media.images import write_image
 from partwise.tasks.demo.synthetic import write_figures
-
-for module in ("fastapi", "uvicorn", "playwright"):
-    pytest.importorskip(module, reason="needs the 'label' extra and Playwright")
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-def saved(folder):
-    return {i.source.name: i.objects for i in pw.read_labels(folder / "partwise-labels.json")}
 
 
 def test_click_predict_drag_kill_restart_and_finish(shared, browser, tmp_path):

@@ -83,6 +83,14 @@ class Decoder:
         if failures:
             log.warning("%s ends in damaged data, which was left out.", self._container.name)
 
+    def timetable(self) -> Iterator[tuple[int | None, bool]]:
+        """Without decoding: each frame's timestamp, and whether decoding can start there."""
+        timed = self._container.format.name.startswith(_TIMED_CONTAINERS)
+        for packet in self._container.demux(self._stream):
+            if packet.size and not packet.is_discard:
+                stamp = packet.dts if self._in_slots or packet.pts is None else packet.pts
+                yield stamp, self._starts_afresh(packet) if timed else packet.is_keyframe
+
     def _packets(self) -> Iterator[tuple[Packet, int | None]]:
         """The packets to decode. The first after a gap comes with the count of frames before it."""
         # Each run starts at a key frame. Two are kept, as a run may lean on the one before it.

@@ -58,3 +58,13 @@ def test_frames_are_saved_with_their_predictions(figure_model, tmp_path, monkeyp
     with pytest.raises(pw.InputError, match="changed since"):
         again(2, format=format)
     again(2, format=format, overwrite=True)
+
+
+def test_suggestions_keep_their_specimens_details(figure_model, tmp_path):
+    labels = write_figures(tmp_path, 3)
+    for number, image in enumerate(labels):
+        image.instances, image.specimen, image.scale = [], f"sp{number}", 0.5 + number
+    pw.write_labels(labels, tmp_path / "waiting.tps")
+    chosen = figure_model.suggest(tmp_path / "waiting.tps", 3, out=tmp_path / "next", format="tps")
+    saved = {(i.source.name[-5], i.specimen, i.scale) for i in pw.read_labels(chosen.path)}
+    assert saved == {("0", "sp0", 0.5), ("1", "sp1", 1.5), ("2", "sp2", 2.5)}

@@ -113,10 +113,11 @@ def test_impossible_labels_are_refused(session, xy):
     assert not session.labels.images
 
 
-def test_labelled_points_can_only_be_renamed(session):
+def test_labels_follow_their_points_through_any_change(session):
     session.name_points(["a", "b"])
-    session.accept(0, [pair()])
-    for names in (["b", "a"], ["a"], ["a", "b", "c"], ["c", "c"], []):
+    revision = session.accept(0, [pair()])
+    session.join("a", "b")
+    for names in (["a"], ["c", "c"], []):
         with pytest.raises(pw.InputError):
             session.name_points(names)
     session.name_points(["a", "c"], replacing=["a", "b"])
@@ -124,7 +125,28 @@ def test_labelled_points_can_only_be_renamed(session):
         session.name_points(["a", "d"], replacing=["a", "b"])
     with pytest.raises(ConflictError):
         session.accept(1, [pair()], names=["a", "b"])
-    assert pw.read_labels(session.path).skeleton.names == ("a", "c")
+    session.name_points(["c", "new", "a"])
+    labels = pw.read_labels(session.path)
+    assert (labels.skeleton.names, labels.skeleton.edges) == (("c", "new", "a"), ((2, 0),))
+    assert_array_equal(labels.images[0].objects[0].xy, [[20, 15], [np.nan] * 2, [10, 5.25]])
+    session.name_points(["a", "c"], was=[None, "a"])
+    assert_array_equal(session.label(0)[0][0].xy, [[np.nan] * 2, [10, 5.25]])
+    assert not session.skeleton.edges
+    session.accept(0, [pair(7)], revision)
+
+
+def test_decisions_are_taken_back_in_turn(session):
+    first = session.accept(0, [pair(1)])
+    session.remove(0, session.accept(0, [pair(2)], first))
+    with pytest.raises(ConflictError):
+        session.take_back(0, first)
+    second = session.take_back(0, "")
+    assert (session.label(0)[0][0].xy[0, 0], session.status().skipped) == (2, [])
+    assert session.take_back(0, second) == first
+    assert session.take_back(0, first) == ""
+    assert not pw.read_labels(session.path).images
+    with pytest.raises(pw.InputError, match="nothing"):
+        session.take_back(0, "")
 
 
 def test_names_as_typed():
@@ -155,6 +177,7 @@ def test_other_points_in_the_same_folder_are_refused(session, folder):
     other = write_figures(folder, 1).path
     with pytest.raises(pw.InputError, match="--out"):
         opened(other)
+    assert opened(folder).skeleton.names == ("head", "tail")
     assert opened(other, out=folder / "apart").status().labelled == [0]
 
 

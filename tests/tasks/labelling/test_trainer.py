@@ -67,16 +67,13 @@ def test_a_suspect_is_listed_until_it_is_confirmed(taught):
 
 
 def test_finishing_saves_a_model_and_predictions(taught):
-    session, truth = taught
+    session, _ = taught
     session._learn = False
-    session.finish("deeplabcut")
-    session.wait()
-    assert "left_foot" in session.status().finish.problem
-    session.accept(12, [pw.Instance(truth[12], np.ones(11, bool))])
     session.finish("yolo")
     session.wait()
+    assert "No label places left_foot" in session.status().finish.notes[0]
     predictions, model = session.status().finish.outcome.files
-    assert pw.load(model).summary.images == 9
+    assert pw.load(model).summary.images == 8
     found = pw.read_labels(predictions)
     assert (len(found), found.predicted) == (16, True)
     # The copies of the pictures that this format keeps are not more pictures to label.

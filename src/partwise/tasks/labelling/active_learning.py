@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from itertools import islice
@@ -31,6 +32,7 @@ from partwise.support.outputs import Guard, Source
 from partwise.support.progress import Progress, silent
 from partwise.support.threads import threads
 from partwise.tasks.prediction.inputs import Clip, clips_of, image_key
+from partwise.tasks.prediction.rows import PictureDetails
 
 log = logging.getLogger(__name__)
 
@@ -56,12 +58,14 @@ def suggest(
     count: int,
     *,
     labelled: Collection[ImageSource] = (),
+    described: Mapping[object, LabelledImage] | None = None,
     progress: Progress = silent,
 ) -> Labels:
     """Up to ``count`` images with their predictions, the most useful first.
 
     Images in ``labelled`` are never chosen, and those that resemble them are less likely to be.
     Unreadable ones are named in the result's ``skipped``. `clips_of` makes clips from sources.
+    Each image keeps what a label file has ``described`` of it, such as its ID and scale.
     """
     if not 1 <= count <= MOST_SUGGESTIONS:
         raise InputError(f"Cannot suggest {count} pictures. Ask for 1 to {MOST_SUGGESTIONS:,}.")
@@ -88,7 +92,12 @@ def suggest(
     chosen = choose(_distances([*fresh, *old])[:, : len(fresh)], uncertainties, count)
     if len(chosen) < count:
         log.warning("There are only %d different pictures to suggest.", len(chosen))
-    images = [fresh[index].image for index in chosen]
+    details = PictureDetails(described or {})
+    images = [
+        replace(blank, instances=image.instances, size=image.size)
+        for image in (fresh[index].image for index in chosen)
+        for blank in details.blanks(Clip((image.source,)))
+    ]
     return Labels(detector.skeleton, images, predicted=True, skipped=tuple(problems))
 
 

@@ -45,6 +45,10 @@ class Suspect:
         The points concerned, the worst first; none for a duplicate.
     score
         Higher for a surer and larger mistake.
+    instance
+        Which of the image's objects, from 0; None if it has only one, or for a duplicate.
+    swaps
+        The pairs of points that seem to be exchanged.
     """
 
     image: ImageSource
@@ -53,6 +57,8 @@ class Suspect:
     parts: tuple[str, ...]
     reason: str
     score: float
+    instance: int | None = None
+    swaps: tuple[tuple[str, str], ...] = ()
 
     @property
     def part(self) -> str | None:
@@ -60,11 +66,14 @@ class Suspect:
 
     def as_dict(self) -> dict[str, Any]:
         frame = {} if self.image.frame is None else {"frame": self.image.frame}
-        facts = {"image": self.image.name, **frame, "part": self.part, "reason": self.reason}
+        which = {} if self.instance is None else {"object": self.instance + 1}
+        facts = {"image": self.image.name, **frame, **which, "part": self.part}
+        facts["reason"] = self.reason
         return facts | {"kind": self.kind, "parts": self.parts, "score": round(self.score, 2)}
 
     def __str__(self) -> str:
-        return f"{self.image}: {self.reason}"
+        which = "" if self.instance is None else f", object {self.instance + 1}"
+        return f"{self.image}{which}: {self.reason}"
 
 
 def audit(
@@ -120,8 +129,15 @@ def suspects(labels: Labels, evaluation: Evaluation) -> list[Suspect]:
                 dict.fromkeys(names[point] for mistake in mistakes for point in mistake[2])
             )
             reason = "; ".join(mistake[3] for mistake in mistakes)
-            place = places[id(match.image)]
-            found.append(Suspect(match.image.source, place, kind, parts, reason, score))
+            source, place, objects = (
+                match.image.source,
+                places[id(match.image)],
+                match.image.objects,
+            )
+            instance = objects.index(match.truth) if len(objects) > 1 else None
+            swapped = [names[p] for one in mistakes if one[1] == "swapped" for p in one[2]]
+            swaps = tuple(zip(swapped[::2], swapped[1::2], strict=True))
+            found.append(Suspect(source, place, kind, parts, reason, score, instance, swaps))
     return sorted(found, key=lambda suspect: -suspect.score)
 
 

@@ -2,29 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
-from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
+from partwise.data.labels import ImageSource, Instance, Labels
 from partwise.data.pose import Pose, reordered
 from partwise.data.skeleton import Skeleton
 from partwise.detector.detector import Detector
 from partwise.detector.hints import Hints
 from partwise.detector.search import ScoredImage
-from partwise.formats.common.registry import FORMATS
 from partwise.recipes import fit
-from partwise.storage.model_file import SUFFIX, model_target, save_model
-from partwise.support.outputs import Guard, OccupiedError
 from partwise.support.progress import Progress
 from partwise.tasks.defaults import AUDIT_EFFORT, AUDIT_FOLDS, SUGGESTIONS
 from partwise.tasks.demo.synthetic import draw_figures
 from partwise.tasks.labelling.active_learning import suggest
 from partwise.tasks.labelling.audit import Suspect, audit
-from partwise.tasks.prediction.batch import Outcome, predict
-from partwise.tasks.prediction.destinations import Destinations, plan_destinations
-from partwise.tasks.prediction.inputs import GatheredInputs, clips_of
-from partwise.tasks.prediction.per_image import Query
+from partwise.tasks.labelling.reshaping import placed_points
+from partwise.tasks.prediction.inputs import clips_of
 from partwise.training.options import Options
 
 _WARM_UP_EFFORT = 0.01
@@ -78,7 +72,7 @@ def warm_up(progress: Progress) -> tuple[Detector, ImageSource]:
 
 
 def train_interim(labels: Labels, options: Options, progress: Progress) -> InterimModel:
-    return InterimModel(fit(_placed_points(labels), options, progress), labels.skeleton)
+    return InterimModel(fit(placed_points(labels), options, progress), labels.skeleton)
 
 
 def rank_images(
@@ -92,66 +86,4 @@ def rank_images(
 
 def audit_labels(labels: Labels, options: Options, progress: Progress) -> list[Suspect]:
     effort = min(options.effort, AUDIT_EFFORT)
-    return audit(_placed_points(labels), replace(options, effort=effort), AUDIT_FOLDS, progress)
-
-
-def finish(
-    labels: Labels,
-    options: Options,
-    gathered: GatheredInputs,
-    folder: Path,
-    format: str,
-    smooth: bool,
-    progress: Progress,
-) -> Outcome:
-    """Train in full, then save the model and its predictions for every image in ``folder``.
-
-    The images that ``labels`` name get those labels, and not the model's points.
-    """
-    Guard().check(model := model_target(folder / f"model{SUFFIX}"))
-    plan = _free_destinations(gathered, folder, format)
-    progress("Training the final model", 0, None)
-    detector = fit(labels.labelled(), options, progress)
-    save_model(detector, model.path)
-    several = any(len(image.objects) > 1 for image in labels)
-    query = Query(None if several else 1, smooth)
-    outcome = predict(
-        detector,
-        gathered,
-        plan,
-        query,
-        model_name=model.path.name,
-        accepted=labels,
-        progress=progress,
-    )
-    outcome.files.append(model.path)
-    return outcome
-
-
-def _free_destinations(gathered: GatheredInputs, folder: Path, format: str) -> Destinations:
-    """Output files in ``folder``, with a number added if earlier results must be kept."""
-    suffix = (FORMATS[format].suffixes or (".long.tsv",))[0]
-    run = 1
-    while True:
-        if FORMATS[format].folder:
-            out = folder / f"{format}-{run}" / f"predictions{suffix}"
-        else:
-            out = folder / f"predictions{f'-{run}' if run > 1 else ''}{suffix}"
-        try:
-            return plan_destinations(gathered, out, format)
-        except OccupiedError:
-            run += 1
-
-
-def _placed_points(labels: Labels) -> Labels:
-    """Without the points that were hidden in every image so far."""
-    placed = np.any([one.located for image in labels for one in image.objects], axis=0)
-    if placed.all():
-        return labels
-
-    def narrowed(image: LabelledImage) -> LabelledImage:
-        objects = [Instance(one.xy[placed], one.visible[placed]) for one in image.objects]
-        return replace(image, instances=objects)
-
-    names = tuple(name for name, kept in zip(labels.skeleton.names, placed, strict=True) if kept)
-    return Labels(Skeleton(names), list(map(narrowed, labels)), labels.path)
+    return audit(placed_points(labels), replace(options, effort=effort), AUDIT_FOLDS, progress)

@@ -1,19 +1,19 @@
 """The accepted labels, in a COCO file that is whole and current after every change."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from partwise.data.labels import ImageSource, LabelledImage, Labels
+from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.formats import coco, read_labels
 from partwise.formats.common.image_files import named_from
 from partwise.formats.common.requests import WriteRequest
-from partwise.support.errors import InputError, listing
-from partwise.support.files import file_stamp
+from partwise.support.errors import InputError
+from partwise.support.files import file_identity, file_stamp
 from partwise.tasks.prediction.inputs import image_key
 
 FILE_NAME = "partwise-labels.json"
@@ -24,11 +24,31 @@ class ConflictError(InputError):
 
 
 def revision_of(image: LabelledImage | None) -> str:
-    """A hash of the points, stable between runs. Empty for no label."""
-    if image is None or not image.objects:
+    """A hash of the objects, stable between runs. Empty for no label."""
+    return revision_of_objects(image.objects if image else [])
+
+
+def revision_of_objects(objects: Sequence[Instance]) -> str:
+    if not objects:
         return ""
-    points = np.array([np.column_stack([one.xy, one.visible]) for one in image.objects], float)
-    return hashlib.sha256(np.nan_to_num(points).tobytes()).hexdigest()[:16]
+    points = np.array([np.column_stack([one.xy, one.visible]) for one in objects], float)
+    names = [one.identity for one in objects]
+    named = ascii(names).encode() if any(names) else b""
+    return hashlib.sha256(np.nan_to_num(points).tobytes() + named).hexdigest()[:16]
+
+
+class Home:
+    """The folder that is saved in. Saving after it was moved would make a second, bare one."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._identity = folder.absolute(), file_identity(folder.absolute())
+
+    def require(self) -> None:
+        if file_identity(self._folder) != self._identity:
+            raise InputError(
+                f"{self._folder} has been moved or renamed, so nothing can be saved. Put it back, "
+                "or stop and run 'partwise label' on the new folder."
+            )
 
 
 class LabelStore:
@@ -55,25 +75,20 @@ class LabelStore:
         labels = read_labels(self.path, images=self._images_folder)
         if labels.predicted:
             raise InputError(f"{self.path} holds predictions, not labels. Give it another name.")
-        self._hold(labels.skeleton, _by_image(labels))
+        self._hold(labels.skeleton, by_image(labels))
         self._stamp = stamp
 
     def get(self, source: ImageSource) -> LabelledImage | None:
         return self._by_key.get(image_key(source))
 
-    def adopt(self, original: Labels, images: Iterable[LabelledImage]) -> None:
-        """Add another file's ``images`` where there is no label yet, to be saved with the next."""
-        skeleton = self.labels.skeleton if self.labels.images else original.skeleton
-        if skeleton.names != original.skeleton.names:
-            raise InputError(
-                f"{self.path} labels {listing(skeleton.names)}, but {original.origin} has "
-                f"{listing(original.skeleton.names)}. Choose another folder with --out."
-            )
-        new = {key: one for key, one in _by_image(images).items() if key not in self._by_key}
-        self._hold(skeleton, self._by_key | new)
+    def adopt(self, skeleton: Skeleton, images: Iterable[LabelledImage]) -> None:
+        """Hold these in place of all the labels. No file is made for them, but one is updated."""
+        before, by_key = self.labels, by_image(images)
+        same = skeleton == before.skeleton and _contents(by_key.values()) == _contents(before)
+        (self._hold if same or not self.path.exists() else self._save)(skeleton, by_key)
 
-    def name(self, skeleton: Skeleton) -> None:
-        self._save(skeleton, self._by_key)
+    def replace_all(self, labels: Labels) -> None:
+        self._save(labels.skeleton, by_image(labels))
 
     def put(self, image: LabelledImage) -> None:
         self._save(self.labels.skeleton, self._by_key | {image_key(image.source): image})
@@ -95,7 +110,7 @@ class LabelStore:
         self.labels = Labels(skeleton, list(by_key.values()), self.path)
 
 
-def _by_image(images: Iterable[LabelledImage]) -> dict[object, LabelledImage]:
+def by_image(images: Iterable[LabelledImage]) -> dict[object, LabelledImage]:
     """An image that is listed twice gets the objects of both entries."""
     by_key: dict[object, LabelledImage] = {}
     for image in images:
@@ -103,3 +118,7 @@ def _by_image(images: Iterable[LabelledImage]) -> dict[object, LabelledImage]:
         instances = [*(earlier.instances if earlier else ()), *image.instances]
         by_key[key] = replace(image, instances=instances)
     return by_key
+
+
+def _contents(images: Iterable[LabelledImage]) -> list[object]:
+    return [(image.source.path, revision_of(image), image.details) for image in images]

@@ -3,10 +3,9 @@
 import cv2
 import numpy as np
 
-from partwise.data.labels import ImageSource
 from partwise.detector.detector import Detector
 from partwise.detector.search import ScoredImage
-from partwise.media.images import read_image
+from partwise.media.images import ImageLike, read_image
 from partwise.media.pyramid import ImagePyramid
 from partwise.support.errors import InputError
 
@@ -21,8 +20,8 @@ class TiledImage:
     last level fits in one tile.
     """
 
-    def __init__(self, source: ImageSource) -> None:
-        self._levels = [read_image(source)]
+    def __init__(self, image: ImageLike) -> None:
+        self._levels = [read_image(image)]
         height, width = self._levels[0].shape[:2]
         self.size = width, height
         while max(self._levels[-1].shape[:2]) > TILE:
@@ -41,10 +40,7 @@ class TiledImage:
         pixels = self._levels[level][row * TILE :, column * TILE :][:TILE, :TILE]
         if not pixels.size:
             raise InputError("That tile lies outside the picture. Reload the page.")
-        if pixels.ndim == 3:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-        kind, settings = ("jpeg", _JPEG) if level else ("png", ())
-        return cv2.imencode(f".{kind}", pixels, settings)[1].tobytes(), f"image/{kind}"
+        return _encoded(pixels, "jpeg" if level else "png")
 
     def scored(self, detector: Detector) -> ScoredImage:
         """The image's scores under ``detector``, cached until the detector changes."""
@@ -55,6 +51,20 @@ class TiledImage:
                 self._pyramids[detector.colour] = ImagePyramid(pixels)
             cached = self._scored = ScoredImage(detector, self._pyramids[detector.colour])
         return cached
+
+
+def preview(pixels: np.ndarray, width: int) -> tuple[bytes, str]:
+    """A whole frame for playing, halved for as long as that leaves it ``width`` pixels."""
+    while pixels.shape[1] >= 2 * max(width, 1):
+        pixels = _halved(pixels)
+    return _encoded(pixels, "jpeg")
+
+
+def _encoded(pixels: np.ndarray, kind: str) -> tuple[bytes, str]:
+    if pixels.ndim == 3:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    settings = _JPEG if kind == "jpeg" else ()
+    return cv2.imencode(f".{kind}", pixels, settings)[1].tobytes(), f"image/{kind}"
 
 
 def _halved(pixels: np.ndarray) -> np.ndarray:

@@ -4,12 +4,12 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from partwise.data.labels import ImageSource, Labels
+from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.detector.search import ScoredImage
 from partwise.media.images import read_image
 from partwise.support.errors import InputError
@@ -19,7 +19,7 @@ from partwise.tasks.labelling import jobs
 from partwise.tasks.labelling.active_learning import POOL
 from partwise.tasks.labelling.audit import Suspect
 from partwise.tasks.labelling.catalogue import Catalogue
-from partwise.tasks.labelling.store import revision_of
+from partwise.tasks.labelling.results import Results
 from partwise.tasks.labelling.worker import StoppedError, Worker
 from partwise.tasks.prediction.batch import Outcome
 from partwise.training.options import Options
@@ -47,11 +47,21 @@ class Activity:
 
 @dataclass(frozen=True)
 class Finish:
-    """The state of "predict everything": under way, or else done or failed."""
+    """The state of "predict everything": under way, or else done or failed.
+
+    Attributes
+    ----------
+    notes
+        Sentences on the model, and on anything that was left out or set aside.
+    outdated
+        Whether the labels have changed since it began.
+    """
 
     activity: Activity | None = None
     outcome: Outcome | None = None
     problem: str | None = None
+    notes: Sequence[str] = ()
+    outdated: bool = False
 
 
 class BackgroundTrainer:
@@ -62,7 +72,7 @@ class BackgroundTrainer:
     queue
         The images that `suggest` picked last, the most useful first.
     suspects
-        The latest audit's, each with the revision of its label; None before one.
+        The latest audit's, each with the label that it was found in; None before one.
     problem
         Why the latest labels could not be learned, if they could not.
     """
@@ -77,7 +87,7 @@ class BackgroundTrainer:
     ) -> None:
         self.model: jobs.InterimModel | None = None
         self.queue: list[int] = []
-        self.suspects: list[tuple[Suspect, str]] | None = None
+        self.suspects: list[tuple[Suspect, LabelledImage]] | None = None
         self.curve = curve
         self.activity: Activity | None = None
         self.problem: str | None = None
@@ -89,7 +99,7 @@ class BackgroundTrainer:
         self._labels: Labels | None = None
         self._learned: Labels | None = None
         self._unwanted: Collection[int] = ()
-        self._final_job: Callable[[Progress], Outcome] | None = None
+        self._final_job: Callable[[Progress], Results] | None = None
         self._audited = _AUDITED_FROM
         self._busy = self._closed = False
         self._changed = threading.Condition()
@@ -102,7 +112,7 @@ class BackgroundTrainer:
             self._labels, self._unwanted = labels, unwanted
             self._wake()
 
-    def start_finish(self, job: Callable[[Progress], Outcome]) -> None:
+    def start_finish(self, job: Callable[[Progress], Results]) -> None:
         """Put ``job`` ahead of all learning."""
         with self._changed:
             if self.finish.activity is not None:
@@ -156,17 +166,19 @@ class BackgroundTrainer:
             elif labels is not None:
                 self._run_round(labels)
 
-    def _run_finish(self, job: Callable[[Progress], Outcome]) -> None:
+    def _run_finish(self, job: Callable[[Progress], Results]) -> None:
         def settle(state: Finish) -> None:
             with self._changed:
                 if self._final_job is job:
                     self.finish, self._final_job = state, job if state.activity else None
 
         def report(stage: str, done: float, total: float | None) -> None:
-            settle(Finish(Activity(stage, done / total if total else None)))
+            share = done / total if total else None
+            settle(Finish(Activity("Saving") if share == 1 else Activity(stage, share)))
 
         try:
-            settle(Finish(outcome=self._worker.run(job, report, lambda: self._final_job is job)))
+            results = self._worker.run(job, report, lambda: self._final_job is job)
+            settle(Finish(outcome=results.outcome, notes=results.notes))
         except StoppedError:
             pass
         except Exception as error:
@@ -209,7 +221,7 @@ class BackgroundTrainer:
             overdue = count >= _OVERDUE * self._audited
             job = partial(jobs.audit_labels, labels, self._options)
             found = self._run("Checking the labels", job, lambda: overdue or current())
-            self.suspects = [(one, revision_of(labels.images[one.index])) for one in found]
+            self.suspects = [(one, labels.images[one.index]) for one in found]
             self._audited = count
         # Labels that came from a file have no history, so the curve is filled in backwards.
         while (count := count // 2) >= _CURVE_FROM and min(self.curve, default=0) > count + 1:

@@ -1,31 +1,31 @@
-// What the user's actions do: editing the open sketch, and moving between pictures.
+// Editing the open sketch: what clicks, drags and keys do to its points and objects.
 
-import { ask, askForNames, showFinish } from "./dialogs.js";
-import { clamp, find, toast } from "./dom.js";
-import { showSketch, showStatus } from "./panels.js";
-import { get, post, Refusal } from "./server.js";
-import { kindOf, Sketch } from "./sketch.js";
+import { toast } from "./dom.js";
+import { post } from "./server.js";
+import { kindOf } from "./sketch.js";
 import { Stage } from "./stage.js";
 
+/** In the screen's pixels: a click this near a point is on it, or else is meant for it. */
+const ON_POINT = 3;
+const NEAR_POINT = 25;
+
 export class Editor {
-  status = null;
-  /** Edits that were left without being accepted, by picture. They last as long as the tab. */
-  #unfinished = new Map();
-  #visited = [];
-  #turning = false;
+  /** Set while an action waits for a second point: `{ prompt, take({ object, index }) }`. */
+  picking = null;
   #asking = false;
   #askAgain = false;
   #nudged = null;
-  #polls = 0;
-  #warmed = null;
+  #interrupted = null;
 
-  constructor(setup) {
-    this.setup = setup;
-    this.stage = new Stage(setup.tile, {
-      grab: () => this.#remember(),
+  /** `on` has `render()`, `unnamed()` for when there are no parts yet, and the stage's `interrupt()`. */
+  constructor(tileSide, on) {
+    this.on = on;
+    this.stage = new Stage(tileSide, {
+      grab: (hit) => this.#grab(hit),
       drag: (xy) => this.#drag(xy),
-      click: (xy) => this.place(xy),
-      select: () => this.render(),
+      drop: () => this.#drop(),
+      click: (xy, hit) => this.#click(xy, hit),
+      interrupt: on.interrupt,
     });
   }
 
@@ -33,59 +33,22 @@ export class Editor {
     return this.stage.sketch;
   }
 
-  get number() {
-    return this.sketch?.picture.number;
-  }
-
-  get unsaved() {
-    return this.sketch?.edited || this.#unfinished.size > 0;
-  }
-
-  /** Whether one picture is giving way to another, when an edit would be lost. */
-  get turning() {
-    return this.#turning;
-  }
-
-  render() {
-    if (this.sketch) showSketch(this.sketch);
-    this.stage.render();
-  }
-
-  async poll() {
-    const poll = ++this.#polls;
-    const status = await get(this.sketch ? `status?showing=${this.number}` : "status");
-    if (poll !== this.#polls && this.status) return;
-    const learned = status.learnedFrom !== this.status?.learnedFrom;
-    this.status = status;
-    this.stage.edges = status.edges;
-    showStatus(status, this.setup.pictures, this.number);
-    showFinish(status.finish);
-    if (!this.sketch) return;
-    // A newer model fills gaps, but never moves points that the user may just have checked.
-    if (this.#renamed(this.sketch) || (learned && this.sketch.gap)) this.#changed();
-    if (status.upcoming !== null && status.upcoming !== this.#warmed && !this.#turning) {
-      this.#warmed = status.upcoming;
-      get(`pictures/${status.upcoming}`).catch(() => {}); // It is reported if its turn comes.
-    }
-  }
-
-  async name() {
-    await askForNames(this.status.names);
-    await this.poll();
-  }
-
-  // Editing
-
-  select(index, object) {
+  select(index, object = this.sketch.active) {
+    if (this.picking && index !== null) return this.#pick({ object, index });
+    this.picking = null;
     this.sketch.select(index, object);
     this.stage.inspect();
-    this.render();
+    this.on.render();
   }
 
   selectBy(step) {
     const { selected, points } = this.sketch;
     const from = selected ?? (step > 0 ? -1 : 0);
-    if (points.length) this.select((from + step + points.length) % points.length);
+    if (!points.length) return;
+    // While a second point is wanted, these keys choose it and the first key again takes it.
+    this.sketch.select((from + step + points.length) % points.length);
+    this.stage.inspect();
+    this.on.render();
   }
 
   /** The least sure of the predicted points, and then the next least. */
@@ -97,34 +60,43 @@ export class Editor {
     if (order.length) this.select(order[(order.indexOf(selected) + 1) % order.length]);
   }
 
-  place(xy) {
-    if (!this.sketch.names.length) return this.name();
-    this.#edit((sketch) => {
-      sketch.pin(xy);
-      sketch.advance();
-    });
+  selectObject(object) {
+    if (this.picking?.ofObjects) return this.#pick({ object });
+    this.picking = null;
+    this.sketch.highlight(null, object);
+    if (this.sketch.gap?.object === object) this.sketch.selectGap();
+    this.fill();
+  }
+
+  nextObject() {
+    const { active, objects } = this.sketch;
+    if (!objects.length) return;
+    if (!this.picking?.ofObjects) return this.selectObject((active + 1) % objects.length);
+    this.sketch.highlight(null, (active + 1) % objects.length);
+    this.on.render();
   }
 
   /** Pin the selected point where it is, or where the arrow keys have aimed. */
   pinHere() {
-    const xy = this.sketch.points[this.sketch.selected]?.xy ?? this.stage.aim;
-    if (!xy && this.sketch.selected !== null) return toast("Aim with the arrow keys first.");
-    this.place(xy);
+    const xy = this.sketch.point?.xy ?? this.stage.aim;
+    if (!xy && this.sketch.point) return toast("Aim with the arrow keys first.");
+    this.#place(xy);
   }
 
   /** Move the selected point, or the aim if it has no position, or else the picture. */
   nudge(dx, dy, far) {
     const { sketch, stage } = this;
-    if (sketch.selected === null) return stage.pan(-dx * (far ? 240 : 60), -dy * (far ? 240 : 60));
-    const point = sketch.points[sketch.selected];
+    const { point } = sketch;
+    if (!point) return stage.pan(-dx * (far ? 240 : 60), -dy * (far ? 240 : 60));
     const [x, y] = point.xy ?? stage.aim ?? stage.centre.map(Math.round);
     const step = stage.step * (far ? 10 : 1);
     const xy = stage.inside([x + dx * step, y + dy * step]);
     if (point.xy) {
-      if (this.#nudged !== point) this.#remember();
+      if (this.#nudged !== point) this.remember();
       this.#nudged = point;
       sketch.pin(xy);
-      this.#changed();
+      if (sketch.mode === "moving") sketch.mode = null;
+      this.changed();
     } else stage.aim = xy;
     stage.inspect();
   }
@@ -140,188 +112,99 @@ export class Editor {
     this.#edit((sketch) => sketch.unpin());
   }
 
+  /** The pairs that the audit names, or the only two, or else the selected point and one more. */
+  swapPoints() {
+    const { sketch } = this;
+    const swap = (pairs) => {
+      this.remember();
+      pairs.forEach((pair) => sketch.swap(...pair));
+      this.changed();
+    };
+    const { suspect } = sketch;
+    const reviewing = suspect?.swaps?.length && !sketch.edited && !sketch.mode && sketch.active === (suspect.object ?? 0);
+    if (reviewing && !this.picking) return swap(suspect.swaps.map((pair) => pair.map((name) => sketch.names.indexOf(name))));
+    if (sketch.points.length === 2) return swap([[0, 1]]);
+    this.withSecondPoint("swap with", (first, second) => swap([[first, second]]));
+  }
+
+  /** Ask for another point of the object. Called again meanwhile, it takes the selected one. */
+  withSecondPoint(purpose, use) {
+    const { selected, active, names } = this.sketch;
+    if (selected === null) return toast("Select a point first: click it, or press N.");
+    if (this.picking?.purpose === purpose) return this.#pick({ object: active, index: selected });
+    const take = ({ object, index }) => {
+      if (object !== active) toast("That point is another object's.");
+      else if (index !== selected) {
+        this.sketch.highlight(index);
+        use(selected, index);
+      }
+    };
+    this.picking = { purpose, take, prompt: `Click the point to ${purpose} ${names[selected]}.` };
+    this.on.render();
+  }
+
+  /** Likewise for another object. */
+  withSecondObject(prompt, use) {
+    const { active } = this.sketch;
+    if (this.picking?.ofObjects) return this.#pick({ object: active });
+    this.picking = { ofObjects: true, prompt, take: ({ object }) => object !== active && use(active, object) };
+    this.on.render();
+  }
+
+  identify(identity) {
+    this.remember();
+    this.sketch.identify(identity);
+    this.on.render();
+  }
+
   travel(direction) {
     if (this.stage.dragging) return;
     this.sketch[direction]();
-    this.#nudged = null;
-    if (this.sketch.gap) this.#changed();
-    else this.render();
+    this.#nudged = this.picking = null;
+    this.fill();
   }
 
-  addObject() {
-    if (!this.sketch.names.length) return this.name();
-    return this.#turn(async () => {
-      const { guess } = await post(`pictures/${this.number}/predict`, { others: this.sketch.label });
-      this.#remember();
-      this.sketch.addObject(guess);
-      this.render();
-    });
+  addObject(guess) {
+    this.remember();
+    this.sketch.addObject(guess);
+    this.on.render();
   }
 
-  nextObject() {
-    this.select(null, (this.sketch.active + 1) % this.sketch.objects.length);
-    if (this.sketch.gap) this.#changed();
+  removeObject() {
+    this.remember();
+    this.sketch.removeObject();
+    this.on.render();
   }
 
-  async removeObject() {
-    const { objects, picture } = this.sketch;
-    if (objects.length > 1) {
-      this.#remember();
-      this.sketch.removeObject();
-      return this.render();
-    }
-    if (!picture.revision) return toast("This is the only object. Press S to skip the picture.");
-    const answers = { no: "Keep it", yes: "Remove the label" };
-    if ((await ask("Remove this label?", "The picture will count as skipped.", answers)) !== "yes") return;
-    await this.#turn(async () => {
-      await post(`pictures/${picture.number}/remove`, { revision: picture.revision });
-      await this.#goOn();
-    });
-  }
-
-  // Moving between pictures
-
-  accept() {
+  /** Whether every point is dealt with. If not, the first that is not is asked for. */
+  requireComplete() {
     const { sketch } = this;
-    if (!sketch.names.length) return this.name();
     if (sketch.gap) {
       sketch.selectGap();
-      this.render();
-      return toast(`Click ${sketch.names[sketch.selected]} first, or press H if it is hidden.`);
+      this.on.render();
+      toast(`Click ${sketch.names[sketch.selected]} first, or press H if it is hidden.`);
+      return false;
     }
-    return this.#turn(async () => {
-      // What is saved is what was on the screen, not a prediction that is still on its way.
-      sketch.epoch++;
-      this.#askAgain = false;
-      const { number, revision } = sketch.picture;
-      const label = { objects: sketch.label, names: sketch.names };
-      const save = (revision) => post(`pictures/${number}/accept`, { ...label, revision });
-      try {
-        await save(revision);
-      } catch (error) {
-        const latest = error.conflict && (await get(`pictures/${number}`)).revision;
-        if (latest === false || latest === revision) throw error;
-        const choice = await ask(
-          "This label has changed",
-          "Another tab or program saved this picture after you opened it. Yours has not been saved.",
-          { theirs: "Show the other", mine: "Replace it with mine" },
-        );
-        if (choice === "theirs") await this.#show(number, { discard: true });
-        if (choice !== "mine") return;
-        await save(latest);
-      }
-      await this.#goOn();
-    });
+    // What is saved is what was on the screen, not a prediction that is still on its way.
+    sketch.epoch++;
+    this.#askAgain = false;
+    return true;
   }
 
-  skip() {
-    return this.#turn(async () => {
-      await post(`pictures/${this.number}/skip`);
-      await this.#goOn();
-    });
-  }
-
-  start() {
-    return this.#turn(async () => this.#show((await get("next")).number ?? this.status.labelled[0] ?? 0));
-  }
-
-  open(number) {
-    return this.#turn(() => this.#show(clamp(number, 0, this.setup.pictures - 1)));
-  }
-
-  /** The neighbouring picture in file order, passing over any that cannot be read. */
-  step(direction) {
-    return this.#turn(async () => {
-      for (let n = this.number + direction; n >= 0 && n < this.setup.pictures; n += direction) {
-        try {
-          return await this.#show(n);
-        } catch (error) {
-          if (!error.refused) throw error;
-          toast(error.message);
-        }
-      }
-    });
-  }
-
-  back() {
-    return this.#turn(async () => {
-      if (this.#visited.length) await this.#show(this.#visited.pop(), { back: true });
-    });
-  }
-
-  async review(suspect) {
-    if (!suspect) return toast("No label is suspect.");
-    const { number, parts } = suspect;
-    await this.open(number);
-    if (this.number === number && this.sketch.names.includes(parts[0])) {
-      this.select(this.sketch.names.indexOf(parts[0]));
-    }
-  }
-
-  async #goOn() {
-    const { number } = await get(`next?after=${this.number}`);
-    await this.#show(number ?? this.number, { discard: true });
-    if (number === null) toast("Every picture is labelled or skipped.");
-  }
-
-  async #show(number, { discard = false, back = false } = {}) {
-    const previous = this.sketch;
-    if (previous && discard) this.#unfinished.delete(this.number);
-    else if (previous?.edited) this.#unfinished.set(this.number, previous);
-    const picture = await get(`pictures/${number}`);
-    const sketch = this.#unfinished.get(number) ?? new Sketch(picture);
-    (await this.stage.prepare(sketch))();
-    this.#unfinished.delete(number);
-    if (previous && !back && previous.picture.number !== number) this.#visited.push(previous.picture.number);
-    if (sketch.gap) this.#changed();
-    this.render();
-    this.poll().catch(() => {}); // The regular poll says when the server has gone.
-  }
-
-  /** One at a time, so that a second press of Enter cannot accept a picture that nobody saw. */
-  async #turn(job) {
-    if (this.#turning || this.stage.dragging) return;
-    const slow = setTimeout(() => find("#stage").classList.add("slow"), 150);
-    this.#turning = find("#stage").inert = true;
-    try {
-      await job();
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      toast(error.message);
-    } finally {
-      clearTimeout(slow);
-      find("#stage").classList.remove("slow");
-      this.#turning = find("#stage").inert = false;
-    }
-  }
-
-  #renamed(sketch) {
-    const same = JSON.stringify(sketch.names) === JSON.stringify(this.status.names);
-    if (!same) sketch.rename(this.status.names);
-    return !same;
-  }
-
-  #remember() {
-    this.#nudged = null;
+  remember() {
+    this.#nudged = this.picking = null;
     this.sketch.remember();
   }
 
-  #drag(xy) {
-    if (this.sketch.selected === null) return;
-    this.sketch.pin(xy);
-    this.#changed();
-  }
-
-  #edit(change) {
-    if (this.sketch.selected === null) return toast("Select a point first: click it, or press N.");
-    this.#remember();
-    change(this.sketch);
-    this.#changed();
+  /** Predict any points that have no position, and leave the rest as the user has seen them. */
+  fill() {
+    if (this.sketch.gap?.object === this.sketch.active) this.changed();
+    else this.on.render();
   }
 
   /** Show the change now, then predict the other points, with one request at a time. */
-  async #changed() {
-    this.render();
+  async changed() {
+    this.on.render();
     this.#askAgain = true;
     if (this.#asking) return;
     this.#asking = true;
@@ -330,15 +213,81 @@ export class Editor {
         this.#askAgain = false;
         const { sketch } = this;
         const { epoch } = sketch;
-        if (sketch.points.every((point) => point.pinned)) continue;
-        const { guess } = await post(`pictures/${this.number}/predict`, sketch.predictRequest);
+        if (sketch.tracked || !sketch.needsPrediction) continue;
+        const { guess } = await post(`pictures/${sketch.picture.number}/predict`, sketch.predictRequest);
         if (sketch.epoch === epoch) sketch.follow(guess);
-        this.render();
+        this.on.render();
       }
     } catch (error) {
       toast(error.message);
     } finally {
       this.#asking = false;
     }
+  }
+
+  /** `xy` is null beside the picture, and `hit` is the point under the pointer, if there is one. */
+  #click(xy, hit) {
+    const { sketch } = this;
+    const { mode, point } = sketch;
+    if (!sketch.names.length) return this.on.unnamed();
+    if (this.picking) return hit ? this.#pick(hit) : toast(this.picking.prompt);
+    const own = hit?.object === sketch.active && hit.index === sketch.selected;
+    const near = (at) => !at || (xy && Math.hypot(at[0] - xy[0], at[1] - xy[1]) * this.stage.zoom < NEAR_POINT);
+    const forSelected = mode === "placing" ? near(point.xy) : own && mode !== null;
+    if (hit && !forSelected) {
+      // Someone who was placing points may click on without looking, so that click must move nothing.
+      if (mode === "placing") sketch.highlight(hit.index, hit.object);
+      else sketch.select(hit.index, hit.object);
+      return this.on.render();
+    }
+    if (!xy) return;
+    if (hit && !own && hit.gap < ON_POINT && sketch.objects[hit.object].points[hit.index].pinned) {
+      return toast(`${sketch.names[hit.index]} is there already. Drag it to move it, or zoom in to place another so close.`);
+    }
+    if (mode === null && point) sketch.resume();
+    if (sketch.mode === null) return toast("To move a point, drag it, or click it and then where it belongs.");
+    this.#place(xy);
+  }
+
+  #pick(hit) {
+    const { take } = this.picking;
+    this.picking = null;
+    take(hit);
+    this.on.render();
+  }
+
+  #place(xy) {
+    if (!this.sketch.names.length) return this.on.unnamed();
+    this.#edit((sketch) => {
+      const { placing } = sketch;
+      sketch.pin(xy);
+      if (placing) sketch.advance();
+      else sketch.resume();
+    });
+  }
+
+  #grab({ index, object }) {
+    const { sketch } = this;
+    this.#interrupted = object === sketch.active ? sketch.selected : null;
+    this.remember();
+    sketch.highlight(index, object);
+  }
+
+  #drag(xy) {
+    if (!this.sketch.point) return;
+    this.sketch.pin(xy);
+    this.changed();
+  }
+
+  #drop() {
+    this.sketch.resume(this.#interrupted);
+    this.on.render();
+  }
+
+  #edit(change) {
+    if (!this.sketch.point) return toast("Select a point first: click it, or press N.");
+    this.remember();
+    change(this.sketch);
+    this.changed();
   }
 }

@@ -1,11 +1,41 @@
-// How a point and its name are drawn.
+// How points, objects and their names are drawn.
 
-import { html, svg } from "./dom.js";
+import { html, shortened, svg } from "./dom.js";
 import { kindOf } from "./sketch.js";
 
 const TAG_HEIGHT = 15;
 const LETTER_WIDTH = 6.4;
 const CORNERS = [[1, -1], [-1, -1], [1, 1], [-1, 1]];
+const MOST_LETTERS = 30;
+
+let colours = [];
+
+/** Those of the overlays, as red, green and blue from 0 to 1. */
+export function useColours(triples) {
+  colours = triples.map((triple) => `color(srgb ${triple.join(" ")})`);
+}
+
+/** A named object has its name's colour in every picture. */
+export function colourOf(identity, place, individuals) {
+  const known = individuals.indexOf(identity);
+  return colours[(known >= 0 ? known : individuals.length + place) % colours.length];
+}
+
+/** An object's name, above its points. */
+export function objectTag(name, places, colour, active) {
+  const tag = html("span", { class: active ? "object active" : "object" }, shortened(name, MOST_LETTERS));
+  const middle = places.reduce((sum, [x]) => sum + x, 0) / places.length;
+  const top = Math.max(Math.min(...places.map(([, y]) => y)) - 44, 2);
+  tag.style.setProperty("--object", colour);
+  tag.style.translate = `calc(${Math.round(middle)}px - 50%) ${Math.round(top)}px`;
+  return tag;
+}
+
+export function trail(places, colour) {
+  const line = svg("polyline", { class: "trail", points: places.join(" ") });
+  line.style.setProperty("--object", colour);
+  return line;
+}
 
 /** A ring or, if pinned, a square, open so that the pixels under it can be seen. */
 export function mark(point, index, [x, y], radius, chosen) {
@@ -33,7 +63,7 @@ export function nameTags(tags) {
   const free = ([left, top, right, bottom]) =>
     !taken.some((box) => left < box[2] && right > box[0] && top < box[3] && bottom > box[1]);
   return tags.flatMap(({ name, at: [x, y], gap, foremost }) => {
-    const width = LETTER_WIDTH * Math.min(name.length, 30) + 8;
+    const width = LETTER_WIDTH * Math.min(name.length, MOST_LETTERS) + 8;
     const boxes = CORNERS.map(([across, down]) => {
       const [left, top] = [x + across * (gap + 1), y + down * (gap + 1)];
       const corner = [across > 0 ? left : left - width, down > 0 ? top : top - TAG_HEIGHT];
@@ -42,7 +72,7 @@ export function nameTags(tags) {
     const box = boxes.find(free) ?? (foremost && boxes[0]);
     if (!box) return [];
     taken.push(box);
-    const tag = html("span", { class: foremost ? "foremost" : "" }, name);
+    const tag = html("span", { class: foremost ? "foremost" : "" }, shortened(name, MOST_LETTERS));
     const left = box[0] > x ? `${Math.round(box[0])}px` : `calc(${Math.round(box[2])}px - 100%)`;
     tag.style.translate = `${left} ${Math.round(box[1])}px`;
     return [tag];

@@ -1,25 +1,23 @@
 // Everything around the picture.
 
-import { counted, find, freshContext, html, svg } from "./dom.js";
+import { counted, find, fitted, html, ifChanged, svg } from "./dom.js";
+import { colourOf } from "./marks.js";
 import { kindOf } from "./sketch.js";
 
-const shown = new Map();
+export const NEW_NAME = "new";
+/** The pixels beside a name in a list, and beside the title. */
+const NAME_MARGINS = 84;
+const TITLE_MARGINS = 160;
 
-/** Redrawing what has not changed would take away the focus, or a click that is under way. */
-function ifChanged(key, content, draw) {
-  const text = JSON.stringify(content);
-  if (shown.get(key) !== text) draw();
-  shown.set(key, text);
-}
-
-export function showSketch(sketch) {
+export function showSketch(sketch, individuals, picking) {
   const { picture, names, points, objects, selected } = sketch;
   const list = find("#parts");
-  ifChanged("names", names, () => {
-    const row = (name, index) =>
-      html("li", { "data-index": index, title: name }, html("i"), html("span", {}, name), html("small"));
+  const room = find("#left").clientWidth - NAME_MARGINS;
+  ifChanged("names", [names, room], () => {
+    const row = (name, index) => html("li", { "data-index": index }, html("i"), fitted(name, room, "#parts"), html("small"));
     list.replaceChildren(...names.map(row));
   });
+  list.hidden = !objects.length;
   points.forEach((point, index) => {
     const [row, kind] = [list.children[index], kindOf(point)];
     const percent = point.confidence === null ? "" : `${Math.min(Math.round(100 * point.confidence), 99)}%`;
@@ -28,62 +26,103 @@ export function showSketch(sketch) {
     row.lastChild.textContent = kind === "hidden" ? "hidden" : percent;
   });
   ifChanged("selected", selected, () => list.children[selected]?.scrollIntoView({ block: "nearest" }));
-  ifChanged("picture", picture.number, () => (find("#place").value = picture.number + 1));
-
-  find("#title").textContent = find("#title").title = picture.title;
+  const width = find(".heading").clientWidth - TITLE_MARGINS;
+  ifChanged("title", [picture.title, width], () => find("#title").replaceChildren(fitted(picture.title, width, "#title")));
   document.title = `${picture.title} · partwise`;
-  const state = sketch.edited ? "edited" : picture.revision ? "saved" : "new";
+  const state = sketch.edited ? "edited" : picture.revision ? "saved" : sketch.tracked ? "tracked" : "new";
   find("#state").dataset.state = state;
-  find("#state").textContent = { edited: "not yet accepted", saved: "labelled", new: "not labelled" }[state];
-  find("#objects").textContent = objects.length > 1 ? `${sketch.active + 1} of ${objects.length}` : "Object";
-  find("#hint").replaceChildren(...hint(sketch));
-  const possible = {
-    undo: sketch.edited,
-    redo: sketch.canRedo,
+  find("#state").textContent = { edited: "not yet accepted", saved: "labelled", tracked: "as tracked", new: "not labelled" }[state];
+  find("#hint").replaceChildren(...hint(sketch, picking));
+  find("#hint").title = find("#hint").textContent;
+  showObjects(sketch, individuals, room);
+  enable({
     hide: selected !== null,
-    unpin: points[selected]?.pinned || points[selected]?.hidden,
+    unpin: sketch.point?.pinned || sketch.point?.hidden,
+    swapPoints: selected !== null || sketch.suspect?.swaps?.length || points.length === 2,
+    join: selected !== null,
     addObject: names.length > 0,
-    removeObject: objects.length > 1 || picture.revision,
-  };
-  for (const [action, can] of Object.entries(possible)) find(`[data-do=${action}]`).disabled = !can;
-  find("[data-do=nextObject]").hidden = objects.length < 2;
+    removeObject: objects.length > 1 || picture.revision || (sketch.tracked && objects.length),
+  });
 }
 
-function hint({ names, points, selected, placing, picture, edited }) {
+export function enable(possible) {
+  for (const [action, can] of Object.entries(possible)) find(`[data-do=${action}]`).disabled = !can;
+}
+
+function showObjects({ objects, active, object, tracked }, individuals, room) {
+  const identities = objects.map(({ identity }) => identity);
+  ifChanged("objects", [identities, active, individuals], () => {
+    const rows = identities.map((identity, index) => {
+      const name = fitted(identity ?? `Object ${index + 1}`, room, "#objects");
+      const row = html("li", { "data-object": index, "aria-current": index === active }, html("i"), name);
+      row.style.setProperty("--object", colourOf(identity, index, individuals));
+      return row;
+    });
+    find("#objects").replaceChildren(...rows);
+    rows[active]?.scrollIntoView({ block: "nearest" });
+    const known = [...new Set([...individuals, ...identities].filter(Boolean))];
+    find("#identity").replaceChildren(
+      ...(tracked && object?.identity ? [] : [html("option", { value: "" }, "No name")]),
+      ...known.map((name) => html("option", { value: `=${name}` }, name)),
+      html("option", { value: NEW_NAME }, tracked ? "Rename…" : "New name…"),
+    );
+  });
+  // Setting it would close its list.
+  if (document.activeElement !== find("#identity")) find("#identity").value = object?.identity ? `=${object.identity}` : "";
+  find("#identity").disabled = !object;
+}
+
+function hint(sketch, picking) {
+  const { names, points, point, selected, mode, picture, edited, suspect } = sketch;
   const name = html("b", {}, names[selected] ?? "");
   if (!names.length) return ["Name the parts to begin."];
-  if (placing && points[selected].xy) return ["Click ", name, ", or drag what is off and press Enter."];
-  if (placing) return ["Click ", name, ", or press H if it is hidden."];
-  if (selected !== null) return ["Drag ", name, ", click where it belongs, or nudge it with the arrow keys."];
-  if (points.some((point) => kindOf(point) === "open")) return ["Select a part, then click it."];
+  if (picking) return [picking.prompt, " Esc cancels."];
+  if (sketch.placing && point.xy) return ["Click ", name, ", or drag what is off and press Enter."];
+  if (sketch.placing) return ["Click ", name, ", or press H if it is hidden."];
+  if (mode === "moving") return ["Drag ", name, ", click where it belongs, or nudge it with the arrow keys."];
+  if (suspect && !edited) {
+    const mend = suspect.swaps?.length ? "T swaps them" : suspect.identity ? "I swaps identities from here on" : "Drag what is off";
+    return [html("b", {}, suspect.reason), `. ${mend}; Enter says it is right.`];
+  }
+  if (points.some((one) => kindOf(one) === "open")) return ["Select a part, then click it."];
+  if (sketch.tracked) return [edited ? "Enter keeps this correction, also as a label." : "Space plays. D goes to the next doubtful place, R to the worst."];
   if (picture.revision && !edited) return ["Enter keeps this label and goes on."];
   return ["Drag any point that is off, then press Enter."];
 }
 
-export function showStatus(status, pictures, current) {
-  const { labelled, curve, learnedFrom, activity, problem, suspects, leftOut } = status;
+/** A video's frames go by the numbers that they have in every file, from 0. */
+export function placeOf({ number, recording }, pictures) {
+  if (!recording) return { noun: "Picture", first: 1, last: pictures, offset: -1, value: number + 1 };
+  const [start, stop] = recording;
+  return { noun: "Frame", first: 0, last: stop - start - 1, offset: start, value: number - start };
+}
+
+export function showPlace(picture, pictures) {
+  const { noun, first, last, value } = placeOf(picture, pictures);
+  ifChanged("place", picture.number, () => Object.assign(find("#place"), { min: first, max: last, value }));
+  find("#noun").textContent = noun;
+  find("#count").textContent = ` of ${first ? "" : "0–"}${last.toLocaleString("en")}`;
+}
+
+export function showStatus({ labelled, curve, learnedFrom, activity, problem, leftOut }) {
   find("#labelled").textContent = labelled.length.toLocaleString("en");
-  find("#count").textContent = ` of ${pictures.toLocaleString("en")}`;
   find("#error").textContent = curve.length ? `${curve.at(-1)[1].toFixed(1)} px` : "–";
   const known = learnedFrom ? `Predicting from ${counted(learnedFrom, "label")}.` : "No model yet.";
   const idle = labelled.length ? "" : "One label is enough to start.";
   find("#model").textContent = problem ?? `${known} ${activity ? `${activity.title}…` : idle}`;
   find("#model").dataset.kind = problem ? "doubtful" : activity ? "pinned" : learnedFrom ? "sure" : "open";
   ifChanged("curve", curve, () => drawCurve(curve));
-  ifChanged("suspects", suspects, () => listSuspects(suspects));
   ifChanged("leftOut", leftOut, () => {
     find("#left-out").hidden = !leftOut.length;
     find("#left-out ul").replaceChildren(...leftOut.map((text) => html("li", {}, text)));
   });
-  drawTimeline(status, pictures, current);
 }
 
-function listSuspects(suspects) {
+export function showSuspects(suspects, note) {
   const item = ({ title, reason }, index) =>
     html("li", {}, html("button", { "data-suspect": index }, title, html("small", {}, reason)));
-  find("#suspects").replaceChildren(...(suspects ?? []).map(item));
-  const found = suspects?.length ? "Correct a label, or accept it as it is, to clear it." : "Nothing looks wrong.";
-  find("#suspects-note").textContent = suspects ? found : "From 5 labels on, they are checked against each other.";
+  ifChanged("suspects", suspects, () => find("#suspects").replaceChildren(...suspects.map(item)));
+  find("#suspects-note").textContent = note;
 }
 
 function drawCurve(curve) {
@@ -122,24 +161,4 @@ function drawCurve(curve) {
 function niceStep(range) {
   const power = 10 ** Math.floor(Math.log10(range / 5));
   return [1, 2, 5, 10].map((factor) => factor * power).find((step) => range / step <= 5);
-}
-
-function drawTimeline({ labelled, skipped }, pictures, current) {
-  const context = freshContext(find("#timeline"));
-  const { width, height } = context.canvas;
-  const theme = getComputedStyle(document.body);
-  const paint = (name) => (context.fillStyle = theme.getPropertyValue(name));
-  const each = width / pictures;
-  const across = Math.max(each - devicePixelRatio, 2 * devicePixelRatio);
-  const tick = (number, inset) =>
-    context.fillRect(Math.min(number * each, width - across), inset * height, across, (1 - 2 * inset) * height);
-  paint("--line");
-  context.fillRect(0, 0.3 * height, width, 0.4 * height);
-  paint("--muted");
-  skipped.forEach((number) => tick(number, 0.3));
-  paint("--good");
-  labelled.forEach((number) => tick(number, 0.3));
-  paint("--text");
-  const middle = Math.min(Math.max((current + 0.5) * each - devicePixelRatio, 0), width - 2 * devicePixelRatio);
-  if (current !== undefined) context.fillRect(middle, 0, 2 * devicePixelRatio, height);
 }

@@ -1,7 +1,7 @@
 // The picture with its points: zooming, panning, the loupe, and what the pointer does.
 
 import { clamp, find, freshContext, svg } from "./dom.js";
-import { mark, nameTags } from "./marks.js";
+import { colourOf, mark, nameTags, objectTag, trail } from "./marks.js";
 import { Tiles } from "./tiles.js";
 
 const GRAB = 11;
@@ -10,10 +10,14 @@ const MOST_ZOOM = 48;
 const MOST_NAMED = 20;
 const LOUPE = 3.5;
 const MARGIN = 12;
+const DOUBLE_CLICK_MILLISECONDS = 500;
 
 export class Stage {
   sketch = null;
   edges = [];
+  individuals = [];
+  /** While a video plays, a press on the picture only stops it. */
+  playing = false;
   /** Whether names are drawn; null leaves that to their number. */
   named = null;
   bare = false;
@@ -27,18 +31,22 @@ export class Stage {
   #tiles = null;
   #gesture = null;
   #pointer = null;
+  #clicked = null;
   #inspecting = false;
   #frame = null;
   #drawn = "";
 
-  /** `on` has `grab()` and `drag(xy)` for the selected point, `click(xy)` and `select()`. */
+  /** `on` has `grab(hit)`, `drag(xy)` and `drop()` for a point, `click(xy, hit)` and `interrupt()`. */
   constructor(tileSide, on) {
     Object.assign(this, { tileSide, on });
     const listen = (name, handle) => this.#element.addEventListener(name, (e) => this.sketch && handle(e));
     listen("pointerdown", (event) => this.#press(event));
     listen("pointermove", (event) => this.#move(event));
     listen("pointerup", (event) => this.#release(event));
-    listen("pointercancel", () => (this.#gesture = null));
+    listen("pointercancel", () => {
+      if (this.dragging) this.on.drop();
+      this.#gesture = null;
+    });
     listen("pointerleave", () => this.#hover(null));
     listen("contextmenu", (event) => event.preventDefault());
     listen("wheel", (event) => {
@@ -56,15 +64,33 @@ export class Stage {
   async prepare(sketch) {
     const tiles = new Tiles(sketch.picture, this.tileSide, () => this.#repaint());
     const sides = this.#size.map((side) => side * devicePixelRatio);
-    await tiles.load(scaled(this.#framingOf(sketch), devicePixelRatio), ...sides);
-    return () => {
-      Object.assign(this, { sketch, aim: null });
-      this.#tiles = tiles;
-      this.#gesture = null;
-      this.#inspecting = false;
-      this.frame(this.#framing);
-      this.#repaint();
-    };
+    const view = this.#keepsView(sketch) ? this.#view : this.#framingOf(sketch);
+    await tiles.load(scaled(view, devicePixelRatio), ...sides);
+    return () => this.show(sketch, tiles);
+  }
+
+  /** `pixels` has `draw(context, view)`. */
+  show(sketch, pixels) {
+    const keepsView = this.#keepsView(sketch);
+    Object.assign(this, { sketch, aim: null });
+    this.#tiles = pixels;
+    this.#gesture = this.#clicked = null;
+    this.#inspecting = false;
+    if (!keepsView) this.frame(this.#framing);
+    this.#repaint();
+  }
+
+  /** The screen's pixels to one of the picture's. */
+  get zoom() {
+    return this.#view.zoom;
+  }
+
+  /** Fill the view with some objects and their surroundings, until it is next framed. */
+  closeIn(objects) {
+    const view = this.#around(objects, 0.6);
+    if (view) Object.assign(this.#view, view.zoom > this.#whole(this.sketch).zoom ? view : this.#whole(this.sketch));
+    this.#framed = false;
+    this.render();
   }
 
   get dragging() {
@@ -77,7 +103,7 @@ export class Stage {
   }
 
   get showsNames() {
-    return this.named ?? this.sketch.names.length <= MOST_NAMED;
+    return this.named ?? (this.sketch.names.length <= MOST_NAMED && !this.sketch.tracked);
   }
 
   get centre() {
@@ -155,20 +181,30 @@ export class Stage {
   }
 
   get #focus() {
-    const { points, selected } = this.sketch;
-    return selected === null ? null : (points[selected].xy ?? this.aim);
+    const { point } = this.sketch;
+    return point ? (point.xy ?? this.aim) : null;
   }
 
   #whole(sketch) {
     return this.#showing([0, 0], sketch.picture.size);
   }
 
+  /** A video's frames keep a view that the user has set. */
+  #keepsView(sketch) {
+    return sketch.tracked && !this.#framed;
+  }
+
   #framingOf(sketch) {
-    const placed = sketch.points.map((point) => point.xy).filter(Boolean);
-    if (this.#framing === "picture" || placed.length < 2) return this.#whole(sketch);
+    const objects = sketch.tracked ? sketch.objects : [sketch.object];
+    return (this.#framing === "object" && this.#around(objects, sketch.tracked ? 0.6 : 0.15)) || this.#whole(sketch);
+  }
+
+  #around(objects, share) {
+    const placed = objects.flatMap(({ points }) => points.map((point) => point.xy)).filter(Boolean);
+    if (placed.length < 2) return null;
     const corner = (pick) => [0, 1].map((axis) => pick(...placed.map((xy) => xy[axis] + 0.5)));
     const [low, high] = [corner(Math.min), corner(Math.max)];
-    const room = 0.15 * Math.max(high[0] - low[0], high[1] - low[1]) + 8;
+    const room = share * Math.max(high[0] - low[0], high[1] - low[1]) + 8;
     return this.#showing(low.map((value) => value - room), high.map((value) => value + room));
   }
 
@@ -207,6 +243,7 @@ export class Stage {
   }
 
   #press(event) {
+    if (this.playing) return this.on.interrupt();
     this.#element.setPointerCapture(event.pointerId);
     const at = this.#at(event);
     const primary = event.button === 0;
@@ -218,8 +255,7 @@ export class Stage {
     if (gesture?.kind === "click" && distance(at, gesture.start) > (gesture.hit ? 1 : 2) * DRAG) {
       gesture.kind = gesture.hit ? "point" : "pan";
       if (gesture.hit) {
-        this.sketch.select(gesture.hit.index, gesture.hit.object);
-        this.on.grab();
+        this.on.grab(gesture.hit);
         // The point keeps its distance from the pointer, so it does not jump when grabbed.
         gesture.offset = this.#toScreen(gesture.hit.xy).map((v, axis) => v - gesture.start[axis]);
       }
@@ -235,15 +271,14 @@ export class Stage {
 
   #release(event) {
     const { kind, primary, hit, start } = this.#gesture ?? {};
-    const { sketch } = this;
     this.#gesture = null;
+    if (kind === "point") this.on.drop();
     if (kind === "click" && primary) {
+      const last = this.#clicked;
+      const double = last && event.timeStamp - last.time < DOUBLE_CLICK_MILLISECONDS && distance(start, last.at) < DRAG;
+      this.#clicked = { time: event.timeStamp, at: start };
       const xy = this.#toPicture(start);
-      const own = hit?.object === sketch.active && hit.index === sketch.selected;
-      if (hit && !own && !sketch.placing) {
-        sketch.select(hit.index, hit.object);
-        this.on.select();
-      } else if (distance(xy, this.inside(xy)) < 0.1) this.on.click(this.inside(xy));
+      if (!double) this.on.click(distance(xy, this.inside(xy)) < 0.1 ? this.inside(xy) : null, hit || null);
     }
     this.#hover(this.#at(event));
   }
@@ -251,22 +286,30 @@ export class Stage {
   #hover(at) {
     this.#pointer = at;
     this.#inspecting = false;
-    const over = at && !this.sketch.placing && this.#nearest(at);
+    const over = at && this.sketch.mode !== "placing" && this.#nearest(at);
     const held = { point: "none", pan: "pan" }[this.#gesture?.kind];
     this.#element.dataset.cursor = held ?? (over ? "grab" : "");
     this.render();
   }
 
   #drawMarks() {
-    const { objects, active, selected, names } = this.sketch;
-    const hovered = this.#pointer && !this.#gesture && this.#nearest(this.#pointer);
-    const radius = names.length > MOST_NAMED ? 4.5 : 7;
-    const tags = [];
-    const groups = objects.map(({ points }, object) => {
+    const { objects, selected, names, picture, tracked } = this.sketch;
+    const active = this.playing ? null : this.sketch.active;
+    const hovered = this.#pointer && !this.#gesture && !this.playing && this.#nearest(this.#pointer);
+    const radius = names.length > MOST_NAMED || tracked ? 4.5 : 7;
+    const distinct = tracked || objects.length > 1;
+    const [tags, objectTags] = [[], []];
+    const groups = objects.map(({ points, identity }, object) => {
       const at = points.map(({ xy }) => xy && this.#toScreen(xy));
       const group = svg("g", { class: object === active ? "active" : "other" });
+      const colour = colourOf(identity, object, this.individuals);
+      if (distinct) group.style.setProperty("--object", colour);
+      if ((objects.length > 1 || identity) && at.some(Boolean)) {
+        objectTags.push(objectTag(identity ?? `Object ${object + 1}`, at.filter(Boolean), colour, object === active));
+      }
       for (const [from, to] of this.edges.filter((ends) => ends.every((end) => at[end]))) {
-        group.append(svg("line", { x1: at[from][0], y1: at[from][1], x2: at[to][0], y2: at[to][1] }));
+        const ends = { x1: at[from][0], y1: at[from][1], x2: at[to][0], y2: at[to][1] };
+        group.append(svg("line", { ...ends, class: "shade" }), svg("line", ends));
       }
       points.forEach((point, index) => {
         const chosen = object === active && index === selected;
@@ -280,8 +323,11 @@ export class Stage {
       });
       return group;
     });
-    find("#marks").replaceChildren(...(this.bare ? [] : groups));
-    find("#tags").replaceChildren(...(this.bare ? [] : nameTags(tags)));
+    const trails = (picture.trails ?? []).map(({ identity, xy }) =>
+      trail(xy.map((at) => this.#toScreen(at)), colourOf(identity, 0, this.individuals)),
+    );
+    find("#marks").replaceChildren(...(this.bare ? [] : [...trails, ...groups]));
+    find("#tags").replaceChildren(...(this.bare ? [] : [...nameTags(tags), ...objectTags]));
   }
 
   #drawLoupe() {

@@ -84,3 +84,14 @@ export class Tiles {
     return tile;
   }
 }
+
+/** A frame that came in one piece, for playing. */
+export class Preview {
+  constructor(picture, image) {
+    Object.assign(this, { picture, image });
+  }
+
+  draw(context, { x, y, zoom }) {
+    context.drawImage(this.image, x, y, ...this.picture.size.map((side) => side * zoom));
+  }
+}

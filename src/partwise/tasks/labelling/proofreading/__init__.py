@@ -1,0 +1,1 @@
+"""Proofreading a video's tracks: finding doubtful places, and correcting them."""
