@@ -187,6 +187,11 @@ class Model:
         if numbers and not overlay:
             raise InputError("--numbers are drawn on an overlay. Give --overlay too.")
         into_folder = names_a_folder(out)
+        if not (into_folder or format or Path(out).suffix):
+            raise InputError(
+                f"Cannot tell which format to write from the name {os.fspath(out)!r}. End it in an "
+                "extension such as .csv, or in a slash for a folder of results."
+            )
         written = folder_format(out, format)[0] if into_folder else output_format(out, format)
         whole = gather(inputs, images, category)
         gathered, files = span.select(whole), [self.path, *whole.files]

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from films import figure_film
 
 import partwise as pw
 from partwise.cli import console, main
@@ -62,6 +63,18 @@ def test_evaluate_agrees_with_scoring_the_predictions(run, figure_model_file, sh
     expected = runpy.run_path(shared / "score.py")["score"](*files)
     ours = json.loads(run("evaluate", figure_model_file, "set/labels.json", "--json")[1])
     assert {name: ours[name] for name in expected} == pytest.approx(expected, abs=0.011)
+
+
+def test_predict_fills_a_folder_once_and_names_what_needs_a_look(run, figure_model_file):
+    figure_film("a.mp4", 5)
+    command = "predict", figure_model_file, "a.mp4", "-o", "out/", "--frames", "3:"
+    status, out, _ = run(*command, "--crop", "0,0,20,20")
+    assert status == 0 and [image.source.frame for image in pw.read_labels("out/a.csv")] == [3, 4]
+    assert "2 pictures need a look, worst first:\n  a.mp4 (frame " in out
+    assert run(*command, "--crop", "0,0,20,20")[1] == "Kept the results of 1 video done earlier.\n"
+    for option in ("--frames", "--crop", "--scale"):
+        status, _, errors = run(*command, option, "5,6")
+        assert status == 1 and errors.count("\n") == 1 and "'5,6'" in errors
 
 
 def test_a_skipped_file_shows_in_the_exit_status(run, figure_model_file):

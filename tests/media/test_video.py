@@ -122,9 +122,21 @@ def test_variable_frame_rate_keeps_every_frame_and_its_time(tmp_path):
     assert_allclose([frame.time * 1000 for frame in frames], times, atol=0.5)
 
 
+@pytest.mark.parametrize("layout", ["yuv420p", "yuv444p", "yuvj422p"])
+@pytest.mark.parametrize("colorspace", [1, 6])
+def test_quick_pixels_look_like_the_exact_ones(tmp_path, layout, colorspace):
+    def prepare(stream):
+        stream.codec_context.colorspace = colorspace
+
+    video = Video(encode(tmp_path / "a.mp4", [COLOURS], layout=layout, prepare=prepare))
+    frame = next(video.frames(colour=True))
+    assert np.abs(frame.quick_pixels() - frame.pixels.astype(int)).mean() < 3
+
+
 def overlay_of(source, path):
     clips = gather(source).clips
-    write_overlay_video(path, [(clip, repeat(ImageResult())) for clip in clips], map)
+    shown = [(clip, repeat(ImageResult())) for clip in clips]
+    write_overlay_video(path, shown, lambda rgb, _: rgb, map)
     with av.open(str(path)) as file:
         seconds = file.duration / 1e6
     return [frame.time for frame in Video(path).frames(colour=False)], seconds

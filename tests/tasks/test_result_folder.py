@@ -48,7 +48,7 @@ def test_results_are_named_after_their_videos_in_the_same_tree(figure_model, rec
 
 
 @pytest.mark.parametrize(
-    ("format", "name"), [("coco", "trial.json"), ("tsv", "trial.tsv"), ("yolo", "trial/data.yaml")]
+    ("format", "name"), [("coco", "trial.json"), ("pts", "trial"), ("yolo", "trial/data.yaml")]
 )
 def test_the_tree_starts_at_the_folder_that_holds_every_input(figure_model, record, format, name):
     record("all/day1/trial.mp4", "all/day2/trial.mp4")
@@ -72,9 +72,24 @@ def test_only_videos_that_are_not_done_are_predicted(figure_model, record):
     assert [pictures(overlay="drawn"), pictures(overlay="drawn"), pictures()] == [6, 0, 0]
     other = replace(figure_model.detector.calibration, inflation=9.0)
     other = pw.Model(replace(figure_model.detector, calibration=other))
+    assert [pictures(format="tsv"), pictures(), pictures(format="tsv")] == [6, 0, 0]
     for change in ({"overwrite": True}, {"threshold": 0.1}, {"scale": 2}, {}, {"model": other}):
         assert pictures("in/day1", **change) == 3
     assert listed("out", "*.csv") == ["day1/a.csv", "day2/a.csv"]
+
+
+@pytest.mark.parametrize("format", ["csv", "json"])
+def test_results_and_overlays_may_lie_beside_their_videos(figure_model, record, format):
+    record("in/a.mp4")
+    runs = [figure_model.predict("in", "in", format=format, overlay="in") for _ in range(2)]
+    assert [(run.pictures, len(run.done)) for run in runs] == [(3, 0), (0, 1)]
+
+
+@pytest.mark.parametrize("out", ["", "new"])
+def test_a_name_that_is_neither_file_nor_folder_is_refused(figure_model, record, out):
+    record("a.mp4")
+    with pytest.raises(pw.InputError, match="slash for a folder"):
+        figure_model.predict("a.mp4", out)
 
 
 def test_part_of_a_video_is_not_the_video_done(figure_model, record):

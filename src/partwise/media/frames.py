@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,8 @@ _OTHER_LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
 
 #: SWS_POINT, SWS_FULL_CHR_H_INT and SWS_ACCURATE_RND. The default darkens by a level or two.
 _EXACT = 0x10 | 0x2000 | 0x40000
+#: SWS_FAST_BILINEAR, which is up to ten times as fast.
+_QUICK = 0x1
 
 _per_thread = threading.local()
 
@@ -55,15 +58,24 @@ class Frame:
 
         A frame too damaged to decode keeps its place in the count and raises ``InputError`` here.
         """
+        return self._converted(_EXACT)
+
+    def quick_pixels(self) -> np.ndarray:
+        """`pixels` with colour less exact and less sharp, which is enough for looking at."""
+        return self._converted(_QUICK)
+
+    def _converted(self, flags: int) -> np.ndarray:
         if self.decoded is None:
             raise InputError(
                 f"Frame {self.index} of {self.video} is damaged. Copy or export it again."
             )
-        stored = _stored_pixels(self.decoded, self.colour, self.depth_range)
+        stored = _stored_pixels(self.decoded, self.colour, self.depth_range, flags)
         return np.ascontiguousarray(turn(stored, *self.orientation))
 
 
-def _stored_pixels(frame: VideoFrame, colour: bool, depth_range: DepthRange | None) -> np.ndarray:
+def _stored_pixels(
+    frame: VideoFrame, colour: bool, depth_range: DepthRange | None, flags: int
+) -> np.ndarray:
     layout = frame.format.name
     if layout.startswith(DEEP_LAYOUTS):
         return standard_pixels(frame.to_ndarray(), colour, "The frame", depth_range)
@@ -71,21 +83,24 @@ def _stored_pixels(frame: VideoFrame, colour: bool, depth_range: DepthRange | No
         return standard_pixels(_plane(frame, 0).copy(), colour, "The frame")
     if layout in _LUMA_FIRST and not colour:
         return _grey_from_luma(frame)
-    return standard_pixels(_rgb(frame), colour, "The frame")
+    return standard_pixels(_rgb(frame, flags), colour, "The frame")
 
 
-def _rgb(frame: VideoFrame) -> np.ndarray:
+def _rgb(frame: VideoFrame, flags: int) -> np.ndarray:
     import cv2
     from av.video.reformatter import VideoReformatter
 
-    ordinary = frame.color_range != _FULL_RANGE and frame.colorspace not in _OTHER_LUMA
-    if ordinary and frame.format.name == "yuv420p" and frame.width % 2 == frame.height % 2 == 0:
-        return cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420)
     # A converter is slow to set up and cannot be shared between threads.
     if not hasattr(_per_thread, "converter"):
         _per_thread.converter = VideoReformatter()
-    converter = _per_thread.converter
-    return converter.reformat(frame, format="rgb24", interpolation=_EXACT, threads=1).to_ndarray()
+    convert = partial(_per_thread.converter.reformat, frame, interpolation=flags, threads=1)
+    ordinary = frame.color_range != _FULL_RANGE and frame.colorspace not in _OTHER_LUMA
+    if ordinary and frame.width % 2 == frame.height % 2 == 0:
+        if frame.format.name == "yuv420p":
+            return cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420)
+        if flags == _QUICK and frame.format.name in ("yuv422p", "yuv444p"):
+            return cv2.cvtColor(convert(format="yuv420p").to_ndarray(), cv2.COLOR_YUV2RGB_I420)
+    return convert(format="rgb24").to_ndarray()
 
 
 def _plane(frame: VideoFrame, index: int) -> np.ndarray:

@@ -41,13 +41,14 @@ def lazy_stills(sources: Iterable[ImageSource], colour: bool) -> Iterator[LazyIm
 
 
 def lazy_frames(
-    video: ImageSource, colour: bool, start: int = 0, stop: int | None = None
+    video: ImageSource, colour: bool, start: int = 0, stop: int | None = None, quick: bool = False
 ) -> Iterator[LazyImage]:
     """Frames ``start`` to ``stop - 1``. If the file fails, the last one has no frame number."""
     try:
         for frame in Video(video.path or video.name).frames(colour=colour, start=start, stop=stop):
             source = ImageSource(video.name, video.path, frame.index)
-            yield LazyImage(source, partial(getattr, frame, "pixels"), frame.time)
+            read = frame.quick_pixels if quick else partial(getattr, frame, "pixels")
+            yield LazyImage(source, read, frame.time)
     except InputError as error:
         yield LazyImage(video, partial(_fail, error))
 

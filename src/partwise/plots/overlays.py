@@ -8,7 +8,7 @@ from itertools import zip_longest
 import cv2
 import numpy as np
 
-from partwise.data.pose import DOUBTFUL, Pose
+from partwise.data.pose import DOUBTFUL, Pose, object_size
 from partwise.support.palette import colour, object_colour
 
 Ink = Sequence[float]
@@ -98,11 +98,12 @@ class _Pen:
     def numbers(self, pose: Pose) -> None:
         """Each on the side away from the object's middle, where it hides the least."""
         middle, scale = np.nanmean(pose.xy, axis=0), 0.4 * self._unit
+        reach = self._radius(pose) + 3 * self._unit
         for point in np.flatnonzero(np.isfinite(pose.xy).all(axis=1)):
             text, away = str(point + 1), pose.xy[point] - middle
             size = np.array(cv2.getTextSize(text, _FONT, scale, self._width)[0])
             away = away / np.hypot(*away) if away.any() else np.array([1.0, 0.0])
-            centre = pose.xy[point] + away * (self._radius(pose) + 3 * self._unit + size / 2)
+            centre = pose.xy[point] + away * (reach + size / 2)
             self._tag(text, centre - size / 2, scale, _WHITE, _BLACK)
 
     def name(self, pose: Pose, name: str, own: Ink) -> None:
@@ -120,9 +121,9 @@ class _Pen:
 
     def _radius(self, pose: Pose) -> float:
         """Smaller where discs of the usual size would hide the object."""
-        extent = np.nanmax(np.nanmax(pose.xy, axis=0) - np.nanmin(pose.xy, axis=0))
+        extent = object_size(pose.xy, (0, 0))
         roomy = extent / (3 * len(pose.xy)) if extent else np.inf
-        return float(np.clip(roomy, max(1.5 * self._unit, 2), 3 * self._unit))
+        return min(max(roomy, 1.5 * self._unit, 2), 3 * self._unit)
 
     def _edges(
         self, points: np.ndarray, edges: Sequence[tuple[int, int]], ink: Ink, width: int = 1

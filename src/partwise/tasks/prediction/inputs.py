@@ -46,12 +46,13 @@ class Clip:
         return self.video or (bool(frames) and min(steps, default=1) > 0)
 
     def lazy_images(
-        self, colour: bool, start: int = 0, stop: int | None = None
+        self, colour: bool, start: int = 0, stop: int | None = None, *, quick: bool = False
     ) -> Iterator[LazyImage]:
         if not self.video:
             return lazy_stills(self.sources[start:stop], colour)
         ends = [end for end in (self.stop, stop and self.start + stop) if end is not None]
-        frames = lazy_frames(self.sources[0], colour, self.start + start, min(ends, default=None))
+        end = min(ends, default=None)
+        frames = lazy_frames(self.sources[0], colour, self.start + start, end, quick)
         return self._at_least_one(frames) if self.start and not start else frames
 
     def source(self, number: int) -> ImageSource:

@@ -34,7 +34,7 @@ def write_overlay_video(
         for clip, results in clips:
             rate, time, first = _own_rate(clip), None, None
             step = 1 / (rate or _STILLS_PER_SECOND)
-            pairs = zip(clip.lazy_images(colour=True), results, strict=False)
+            pairs = zip(clip.lazy_images(colour=True, quick=True), results, strict=False)
             for canvas, stamp in mapper(partial(_drawn, paint), pairs):
                 latest = latest if canvas is None and clip.video else canvas
                 if latest is None:

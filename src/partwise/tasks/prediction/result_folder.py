@@ -41,9 +41,10 @@ class FolderPlan(NamedTuple):
 
 def names_a_folder(out: PathLike) -> bool:
     """Whether it ends in a slash, or is a folder that is not named like a file of results."""
-    path = Path(out)
-    slashed = os.fspath(out).endswith(("/", os.sep))
-    return slashed or (path.suffix.lower() not in _SUFFIXES and os.path.isdir(path))  # noqa: PTH112
+    text = os.fspath(out)
+    if text.endswith(("/", os.sep)):
+        return True
+    return Path(text).suffix.lower() not in _SUFFIXES and os.path.isdir(text)  # noqa: PTH112
 
 
 def folder_format(folder: PathLike, format: str | None) -> tuple[str, str]:
@@ -148,14 +149,17 @@ def _is_done(clip: Clip, out: Path, overlay: Path | None, guard: Guard) -> bool:
     """Whether its files are there, made from these pictures by the same model and settings."""
     sources = sources_of(clip.sources)
 
-    def is_current(path: Path) -> bool:
+    def is_current(path: Path, settings: bool = True) -> bool:
         if (record := read_record(path)) is None or not (path.is_file() and path.stat().st_size):
             return False
         extent = {axis: tuple(ends) for axis, ends in record.extent.items()}
-        same = record.settings == guard.settings and extent == guard.extent
+        same = extent == guard.extent and (record.settings == guard.settings or not settings)
         return same and len(record.sources) == len(sources) and not record.lacking(sources)
 
-    # A video's timestamps are written last, and stand for a format that is a folder of files.
-    times = times_file(out, _TIMES_SUFFIX) if clip.video else None
-    files = [path for path in (None if out.is_dir() else out, times, overlay) if path]
-    return not guard.overwrite and bool(files) and all(map(is_current, files))
+    if guard.overwrite or (overlay is not None and not is_current(overlay)):
+        return False
+    times = times_file(out, _TIMES_SUFFIX)
+    if out.is_dir():
+        return is_current(times)  # It is written last, and stands for a folder of files.
+    # Results in several formats share their timestamps.
+    return is_current(out) and (not clip.video or is_current(times, settings=False))
