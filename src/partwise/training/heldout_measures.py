@@ -23,9 +23,9 @@ def with_heldout_measures(
     if not (results := results_of(fold_models)):
         return detector
     held = with_scales(dataset.labels.images[i] for model in fold_models for i in model.held)
-    scales = {one: millimetres_per_pixel(image) for image in held for one in image.objects}
+    scales = [millimetres_per_pixel(image) for image in held for _ in image.objects]
     errors = np.array([result.errors for result in results])
-    measures = real_errors(errors, np.array([scales[result.truth] for result in results]))
+    measures = real_errors(errors, np.array(scales))
     bias: tuple[float | None, ...] = ()
     if any(len(image.objects) > 1 for image in dataset.labels):
         measures |= _counted(detector, fold_models, dataset)
