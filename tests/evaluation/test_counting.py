@@ -11,6 +11,7 @@ from films import pair_at, pose_of, write_overlay_video
 import partwise as pw
 from partwise.evaluation.counting import Counting, PredictedImage
 from partwise.evaluation.metrics import Evaluation, found_matches
+from partwise.tasks import evaluating
 from partwise.tasks.demo.synthetic import SKELETON, moving_figures
 
 FIVE = pw.Skeleton(tuple("abcde"))
@@ -105,7 +106,7 @@ def test_a_worked_example():
     assert "switches" not in measures
 
 
-def test_tracked_labels_are_followed_through_unlabelled_frames(figure_model, tmp_path):
+def test_tracked_labels_are_followed_through_unlabelled_frames(figure_model, tmp_path, monkeypatch):
     frames, truth = zip(*moving_figures(7, objects=2), strict=True)
     video, stages = write_overlay_video(tmp_path / "pair.mp4", frames), []
 
@@ -118,3 +119,6 @@ def test_tracked_labels_are_followed_through_unlabelled_frames(figure_model, tmp
     result = pw.evaluate(figure_model, labels, instances=2, progress=lambda *a: stages.append(a))
     assert [result[name] for name in ("f1", "switches", "identities")] == [100, 2, 2]
     assert result["mean"] < 2 and stages[-1] == ("Counting", 6, 6)
+    monkeypatch.setattr(evaluating, "_LONGEST_GAP", 1)
+    result = pw.evaluate(figure_model, labels, instances=2, progress=lambda *a: stages.append(a))
+    assert (result["f1"], result["switches"], stages[-1]) == (100, 0, ("Counting", 4, 4))

@@ -41,6 +41,16 @@ def test_training_gives_the_same_model(farm):
     assert fingerprint(spread.detector) == fingerprint(local.detector)
 
 
+def test_a_range_of_frames_is_the_same_on_workers(farm, figure_model, tmp_path):
+    figure_film(video := tmp_path / "a.mp4", 30)
+    local, spread = (
+        figure_model.predict(video, tmp_path / name, frames=(7, 27), scheduler=way).files[0]
+        for name, way in (("local.csv", None), ("spread.csv", farm[0]))
+    )
+    assert spread.read_text() == local.read_text()
+    assert [image.source.frame for image in pw.read_labels(spread)] == list(range(7, 27))
+
+
 def test_a_killed_worker_loses_and_doubles_nothing(farm, figure_model, tmp_path, monkeypatch):
     address, workers = farm
     monkeypatch.chdir(tmp_path)
