@@ -3,12 +3,15 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from films import blank_film
 
 import partwise as pw
+from partwise.formats import convert_labels
 from partwise.media.images import write_image
 from partwise.tasks.labelling import Session
 
@@ -121,6 +124,34 @@ def test_a_project_folder_opens_its_labels_without_its_drawings(tmp_path):
     assert session.individuals == ["male", "female"]
     session.accept(1, *session.label(1))
     assert opened(project / "config.yaml").path == session.path
+
+
+def test_a_frame_that_went_into_a_project_is_the_projects_from_then_on(folder):
+    pytest.importorskip("tables", reason="needs the 'dlc' extra")
+    project = folder / "project"
+    convert = partial(convert_labels, target=project, format="deeplabcut", overwrite=True)
+    convert(write(folder / "labels.json", [1]))
+    (project / "videos").mkdir(exist_ok=True)
+    blank_film(project / "videos" / "walk.mp4", 20)
+    with opened(project) as session:
+        edit(session, 8, 11)
+    convert(session.path)
+    assert len(opened(project).labels) == 2
+    correction = pw.read_labels(project)
+    correction.images[1].instances = [at(21)]
+    pw.write_labels(replace(correction, path=None), project, format="deeplabcut", overwrite=True)
+    convert(opened(project).path)
+    assert [image.objects[0].xy[0, 0] for image in pw.read_labels(project)] == [1, 21]
+
+
+def test_left_right_pairs_follow_their_points(folder):
+    labels = pw.read_labels(write(folder / "labels.json", [1], pw.Skeleton(("nose", "l", "r"))))
+    pw.write_labels(replace(labels, flip_indices=(0, 2, 1)), folder / "paired.json")
+    session = opened(folder / "paired.json")
+    session.name_points(["r", "l", "nose"])
+    assert pw.read_labels(session.path).flip_indices == (1, 0, 2)
+    session.name_points(["r", "nose"], was=["r", "nose"])
+    assert pw.read_labels(session.path).flip_indices == ()
 
 
 def test_a_folders_labels_of_other_points_are_left_alone(folder):

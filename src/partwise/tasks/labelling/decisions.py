@@ -84,7 +84,7 @@ class Decisions:
     def start_with(self, skeleton: Skeleton) -> None:
         """Use these points, unless there are some already."""
         if not self.labels.skeleton.names:
-            self._store.adopt(skeleton, [])
+            self._store.adopt(Labels(skeleton, []))
             self.notes.save()
 
     def point_ids(self) -> list[int]:

@@ -6,7 +6,7 @@ it, and an edit made here wins wherever the file has not changed.
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,6 +15,8 @@ import numpy as np
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
 from partwise.formats.common.image_files import named_from
+from partwise.formats.deeplabcut.config import FRAMES, is_collected
+from partwise.formats.deeplabcut.pictures import placed
 from partwise.support.errors import InputError, listing
 from partwise.tasks.labelling.reshaping import PointChange, label_counts
 from partwise.tasks.labelling.saved_state import Origin, SavedState
@@ -59,8 +61,7 @@ def is_same_origin(first: Origin, second: Origin) -> bool:
     def key(origin: Origin) -> object:
         path = Path(os.path.normcase(origin.path))
         # DeepLabCut keeps each table twice, as .csv and as .h5.
-        twice = path.name.lower().startswith("collecteddata")
-        return path.with_suffix("") if twice else path, origin.category
+        return path.with_suffix("") if is_collected(path.name) else path, origin.category
 
     return key(first) == key(second)
 
@@ -75,6 +76,12 @@ def merge(store: LabelStore, notes: SavedState, original: Labels) -> Merge:
     ours = {key: our_change.image(image) for key, image in ours.items()}
     their_change = PointChange.by_name(original.skeleton, skeleton.names, notes.renamed)
     listed, skipped = by_image(original), set(map(image_key, notes.skipped))
+    for key, moved in _written_back(original, [ours[key] for key in ours if key not in listed]):
+        target = image_key(moved.source)
+        if target in listed and (target in copies or target not in ours):
+            ours[target] = replace(moved, source=listed[target].source)
+            copies.discard(target)
+            del ours[key]
     for key in ours.keys() - listed.keys():
         if ours[key].source.found:
             listed[key] = replace(ours[key], instances=[])
@@ -99,7 +106,7 @@ def merge(store: LabelStore, notes: SavedState, original: Labels) -> Merge:
                 digest = before or ""
         elif take and theirs.objects:
             outcome.updated += mine is not None and not _agree(mine, theirs)
-            if mine is not None and mine.objects and key not in copies:
+            if mine is not None and mine.objects and not (key in copies and changed):
                 # It was written back, perhaps to a format that holds less.
                 theirs = replace(theirs, instances=mine.instances)
             ours[key] = theirs
@@ -111,9 +118,27 @@ def merge(store: LabelStore, notes: SavedState, original: Labels) -> Merge:
             origin.digests[name] = digest
 
     notes.origin = origin
-    store.adopt(skeleton, ours.values())
+    flips = their_change.flip_indices(original.flip_indices)
+    flips = flips or our_change.flip_indices(store.labels.flip_indices)
+    store.adopt(Labels(skeleton, list(ours.values()), flip_indices=flips))
     notes.save()
     return outcome
+
+
+def _written_back(
+    original: Labels, images: list[LabelledImage]
+) -> Iterator[tuple[object, LabelledImage]]:
+    """Those that a DeepLabCut project now has its own copy of: the old key, and that copy's label.
+
+    A frame that was labelled in its video would otherwise undo later corrections of the copy.
+    """
+    path = Path(original.origin)
+    root = path if path.is_dir() else path.parent
+    if (root / FRAMES).is_dir():
+        for picture in placed(root, [image for image in images if image.objects], []):
+            if not picture.is_new:
+                copy = replace(picture.image, source=ImageSource(picture.row, picture.file))
+                yield image_key(picture.image.source), copy
 
 
 def _merged_skeleton(store: LabelStore, notes: SavedState, original: Labels) -> Skeleton:

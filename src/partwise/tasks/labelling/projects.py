@@ -9,15 +9,14 @@ from pathlib import Path
 from partwise.data.labels import Labels
 from partwise.formats import is_label_file
 from partwise.formats.common.detection import detect_format
-from partwise.formats.common.documents import read_yaml, text_of
 from partwise.formats.common.image_files import safe_name
+from partwise.formats.deeplabcut.config import CONFIG, read_config
 from partwise.support.errors import InputError
 from partwise.tasks.labelling.origin import is_same_origin, origin_of
 from partwise.tasks.labelling.saved_state import SavedState
 from partwise.tasks.labelling.store import FILE_NAME, LabelStore
 
 _STEM = Path(FILE_NAME).stem
-_CONFIG = "config.yaml"
 #: A DeepLabCut project's pictures with points drawn on them, and its other outputs.
 _DRAWN = re.compile(
     r"labeled-data/[^/]+_labeled/|evaluation-results|dlc-models|training-datasets"
@@ -49,7 +48,7 @@ def labels_in(folder: Path, out: Path, loose: bool) -> list[Path]:
 
 def is_drawn_on(path: Path, folder: Path) -> bool:
     """Whether a picture that was found in ``folder`` is an output of the project there."""
-    return bool(_DRAWN.match(path.relative_to(folder).as_posix())) and (folder / _CONFIG).is_file()
+    return bool(_DRAWN.match(path.relative_to(folder).as_posix())) and (folder / CONFIG).is_file()
 
 
 def individuals(*places: Path) -> list[str]:
@@ -57,9 +56,8 @@ def individuals(*places: Path) -> list[str]:
     for place in places:
         for folder in [place, *place.absolute().parents[:3]]:
             with suppress(InputError):
-                config = read_yaml(folder / _CONFIG) if (folder / _CONFIG).is_file() else {}
-                if config.get("multianimalproject") and isinstance(config.get("individuals"), list):
-                    return list(map(text_of, config["individuals"]))
+                if names := read_config(folder).individuals:
+                    return names
     return []
 
 

@@ -67,7 +67,14 @@ class PointChange:
         return replace(image, instances=list(map(self.instance, image.instances)))
 
     def labels(self, labels: Labels) -> Labels:
-        return replace(labels, skeleton=self.skeleton, images=list(map(self.image, labels)))
+        images, flips = list(map(self.image, labels)), self.flip_indices(labels.flip_indices)
+        return replace(labels, skeleton=self.skeleton, images=images, flip_indices=flips)
+
+    def flip_indices(self, old: tuple[int, ...]) -> tuple[int, ...]:
+        """The left-right pairs, unless a point is new or has lost its partner."""
+        partners = dict(zip(self.old.names, (self.old.names[i] for i in old), strict=False))
+        now = [self.renamed.get(partners.get(was or "", "")) for was in self.was]
+        return tuple(self.names.index(name) for name in now if name) if all(now) else ()
 
     @cached_property
     def _old_by_place(self) -> Skeleton:

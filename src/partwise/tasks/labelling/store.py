@@ -64,7 +64,7 @@ class LabelStore:
     def __init__(self, path: Path, images: Path | None = None) -> None:
         self.path, self._images_folder = path, images
         self._stamp: object = None
-        self._hold(Skeleton(()), {})
+        self._hold(Labels(Skeleton(()), []), {})
         self.refresh()
 
     def refresh(self) -> None:
@@ -75,39 +75,40 @@ class LabelStore:
         labels = read_labels(self.path, images=self._images_folder)
         if labels.predicted:
             raise InputError(f"{self.path} holds predictions, not labels. Give it another name.")
-        self._hold(labels.skeleton, by_image(labels))
+        self._hold(labels, by_image(labels))
         self._stamp = stamp
 
     def get(self, source: ImageSource) -> LabelledImage | None:
         return self._by_key.get(image_key(source))
 
-    def adopt(self, skeleton: Skeleton, images: Iterable[LabelledImage]) -> None:
+    def adopt(self, labels: Labels) -> None:
         """Hold these in place of all the labels. No file is made for them, but one is updated."""
-        before, by_key = self.labels, by_image(images)
-        same = skeleton == before.skeleton and _contents(by_key.values()) == _contents(before)
-        (self._hold if same or not self.path.exists() else self._save)(skeleton, by_key)
+        same = _contents(labels) == _contents(self.labels)
+        (self._hold if same or not self.path.exists() else self._save)(labels, by_image(labels))
 
     def replace_all(self, labels: Labels) -> None:
-        self._save(labels.skeleton, by_image(labels))
+        self._save(labels, by_image(labels))
 
     def put(self, image: LabelledImage) -> None:
-        self._save(self.labels.skeleton, self._by_key | {image_key(image.source): image})
+        self._save(self.labels, self._by_key | {image_key(image.source): image})
 
     def remove(self, source: ImageSource) -> None:
         unwanted = image_key(source)
         kept = {key: image for key, image in self._by_key.items() if key != unwanted}
-        self._save(self.labels.skeleton, kept)
+        self._save(self.labels, kept)
 
-    def _save(self, skeleton: Skeleton, by_key: dict[object, LabelledImage]) -> None:
+    def _save(self, like: Labels, by_key: dict[object, LabelledImage]) -> None:
         # Unlike `write_labels`, this leaves frames in their video instead of saving each again.
         images = named_from(self.path.parent, by_key.values())
-        coco.write(WriteRequest(self.path, "coco", skeleton, images, predicted=False))
+        request = WriteRequest(self.path, "coco", like.skeleton, images, predicted=False)
+        coco.write(replace(request, flip_indices=like.flip_indices))
         self._stamp = file_stamp(self.path)
-        self._hold(skeleton, by_key)
+        self._hold(like, by_key)
 
-    def _hold(self, skeleton: Skeleton, by_key: dict[object, LabelledImage]) -> None:
+    def _hold(self, like: Labels, by_key: dict[object, LabelledImage]) -> None:
+        """Keep these images, with the points that ``like`` describes."""
         self._by_key = by_key
-        self.labels = Labels(skeleton, list(by_key.values()), self.path)
+        self.labels = replace(like, images=list(by_key.values()), path=self.path, skipped=())
 
 
 def by_image(images: Iterable[LabelledImage]) -> dict[object, LabelledImage]:
@@ -120,5 +121,6 @@ def by_image(images: Iterable[LabelledImage]) -> dict[object, LabelledImage]:
     return by_key
 
 
-def _contents(images: Iterable[LabelledImage]) -> list[object]:
-    return [(image.source.path, revision_of(image), image.details) for image in images]
+def _contents(labels: Labels) -> object:
+    images = [(image.source.path, revision_of(image), image.details) for image in labels]
+    return labels.skeleton, labels.flip_indices, images

@@ -173,6 +173,7 @@ class Proofreader:
             path,
             self._given.skeleton,
             self._rows(tracks),
+            individuals=[name for n in np.unique(tracks.track) if (name := tracks.names[n])],
             format=format,
             guard=guard,
             sources=sources,
