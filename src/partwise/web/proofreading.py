@@ -1,16 +1,18 @@
 """The routes for proofreading tracks, and what they send."""
 
 from bisect import bisect_left, bisect_right
+from dataclasses import replace
 from heapq import nlargest
 
 import numpy as np
 from fastapi import APIRouter, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, FiniteFloat
 
+from partwise.data.labels import Instance
 from partwise.media.folders import video_file
 from partwise.support.errors import InputError
 from partwise.tasks.labelling import Session
-from partwise.tasks.labelling.proofreading.doubts import IDENTITY_KINDS, DoubtfulPlace
+from partwise.tasks.labelling.proofreading.doubts import IDENTITY_KINDS, DoubtfulPlace, Place
 from partwise.tasks.labelling.proofreading.proofreader import Proofreader
 from partwise.tasks.labelling.proofreading.tracks import Tracks
 from partwise.tasks.labelling.tiles import preview
@@ -31,8 +33,16 @@ _REASONS = {
     "contact": "{} overlap",
     "missing": "{} is missing",
     "pose": "{point} of {} jumps",
+    "point": "low confidence in {point} of {}",
     "confidence": "low confidence in {}",
 }
+
+
+class ScoredBody(InstanceBody):
+    confidence: list[FiniteFloat]
+
+    def as_instance(self) -> Instance:
+        return replace(super().as_instance(), confidence=np.array(self.confidence))
 
 
 class Step(BaseModel):
@@ -53,7 +63,11 @@ class RenameRequest(Step):
 
 
 class CorrectRequest(FrameStep):
-    objects: list[InstanceBody]
+    objects: list[ScoredBody]
+
+
+class CheckRequest(Step):
+    place: Place
 
 
 class SaveRequest(BaseModel):
@@ -130,8 +144,8 @@ def routes(session: Session, proofreader: Proofreader) -> APIRouter:
         return as_json({})
 
     @router.post("/check")
-    def check(body: FrameStep) -> Response:
-        proofreader.check(body.frame, body.version)
+    def check(body: CheckRequest) -> Response:
+        proofreader.check(body.place, body.version)
         return as_json({})
 
     @router.post("/undo")
@@ -159,6 +173,7 @@ def _doubt_content(session: Session, tracks: Tracks, doubt: DoubtfulPlace) -> Co
         "number": doubt.frame,
         "title": span if doubt.stop - doubt.start > 1 else f"Frame {doubt.frame}",
         "reason": _REASONS[doubt.kind].format(" and ".join(called), point=point),
+        "place": doubt.place,
         "names": names,
         "point": doubt.point,
         "identity": doubt.kind in IDENTITY_KINDS,

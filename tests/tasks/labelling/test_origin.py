@@ -177,8 +177,9 @@ def test_the_least_sure_predictions_are_offered_first(folder):
     labels = pw.read_labels(write(folder / "labels.json", [1, 2, 3, 4]))
     for image, confidence in zip(labels, ([0.9, 1], [0.1, 0.2], [1, 1], [0.3, 0.9]), strict=True):
         image.objects[0].confidence = np.array(confidence)
-    pw.write_labels(replace(labels, predicted=True), folder / "found.json")
-    session, order = opened(folder / "found.json"), []
+    pw.write_labels(replace(labels, predicted=True), file := folder / "partwise-results" / "p.json")
+    session, order = opened(file), []
+    assert (session.path.parent, session.results.name) == (folder, "partwise-results-2")
     while (number := session.next()) is not None:
         session.accept(number, session.propose(number))
         order.append(number)

@@ -60,10 +60,11 @@ def test_each_kind_of_doubt_is_found_once_and_clean_tracks_have_none(video):
     ]
 
 
-def test_the_point_that_jumps_is_named(video):
+def test_the_point_that_jumps_or_is_unsure_is_named(video):
     labels = walking(video, 9)
     labels.images[4].instances[1].xy[1] += (0, 45)
-    assert [(one.frame, one.point) for one in find_doubts(Tracks.of(labels))] == [(4, 1)]
+    labels.images[7].instances[0].confidence[0] = 0.3
+    assert [(one.frame, one.point) for one in find_doubts(Tracks.of(labels))] == [(4, 1), (7, 0)]
 
 
 def test_a_crossing_is_doubtful_unless_the_tracker_vouches_for_it(video):
@@ -131,6 +132,18 @@ def test_corrections_become_labels_outlast_a_restart_and_are_undone(opened, vide
     first.write_text(first.read_text() + "\n")
     assert proofreader.save().name == "tracks-corrected-2.json"
     assert opened(walking(video, FRAMES, swap=50)).proofreader.steps == 0
+
+
+def test_doubtful_points_that_nobody_moved_stay_in_the_tracks_and_out_of_the_labels(opened, video):
+    labels = walking(video, 9)
+    labels.images[4].instances[1].confidence[:] = 0.1, 0.95
+    session = opened(labels)
+    proofreader = session.proofreader
+    proofreader.correct(4, proofreader.tracks.objects(4))
+    assert [one.located.tolist() for one in session.label(4)[0]] == [[True, True], [False, True]]
+    assert proofreader.tracks.objects(4)[1].confidence.tolist() == [0.1, 1]
+    proofreader.check(proofreader.doubts[0].place)
+    assert opened().proofreader.doubts == []
 
 
 def test_tracks_are_told_from_labels(opened, video, tmp_path):

@@ -68,7 +68,7 @@ def open_inputs(
     paths = as_paths(inputs)
     label_files = list(filter(is_label_file, paths))
     media = [path for path in paths if path not in label_files]
-    folder = Path(out) if out is not None else paths[0] if paths[0].is_dir() else paths[0].parent
+    folder = _folder_for(paths[0]) if out is None else Path(out)
     read = partial(read_labels, images=images, category=category, partial=True)
     given = list(map(read, label_files))
     tracks = _tracks_among(given, media, proofread)
@@ -123,6 +123,14 @@ def missing_images_message(labels: Labels) -> list[str]:
 def present(labels: Labels) -> Labels:
     """The labels whose images can be found."""
     return replace(labels, images=[image for image in labels if image.source.found])
+
+
+def _folder_for(first: Path) -> Path:
+    """In or beside the input, but never among results, which a later model moves aside."""
+    if first.is_dir():
+        return first
+    results = (one for one in first.absolute().parents[:2] if one.name.startswith(RESULTS_FOLDER))
+    return next(results, first).parent
 
 
 def _tracks_among(given: list[Labels], media: list[Path], proofread: bool | None) -> Labels | None:

@@ -75,12 +75,15 @@ export class Labelling extends Workspace {
   }
 
   async takeBack() {
+    const { sketch, words } = this.#decisions.at(-1);
+    // Later edits of that picture are undone first.
+    const later = this.unfinished.get(sketch.picture.number);
+    if (later && later !== sketch) return this.show(sketch.picture.number);
     const decision = this.#decisions.pop();
     await decision.undo().catch((error) => {
       if (!error.conflict) this.#decisions.push(decision);
       throw error;
     });
-    const { sketch, words } = decision;
     await this.show(sketch.picture.number, { sketch });
     this.#undone = decision;
     toast(`Took back ${words} ${sketch.picture.title}.`);

@@ -38,9 +38,9 @@ const ownActions = {
     play: {
       keys: [" ", "k"],
       shown: ["Space", "k"],
-      help: "Play or pause; Space pins a point that is being placed",
+      help: "Play or pause; Space pins a point that you have selected",
       playing: true,
-      run: ({ key }) => (key === " " && work.sketch.placing ? editor.pinHere() : work.togglePlaying()),
+      run: ({ key }) => (key === " " && work.sketch.mode ? editor.pinHere() : work.togglePlaying()),
     },
     nextDoubt: { keys: ["d"], help: "The next doubtful place; with Shift, the one before", run: (event) => work.nextDoubt(event.shiftKey) },
     review: { keys: ["r"], help: "The most doubtful place", run: () => work.review(work.suspects[0]) },

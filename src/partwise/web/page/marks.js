@@ -21,13 +21,17 @@ export function colourOf(identity, place, individuals) {
   return colours[(known >= 0 ? known : individuals.length + place) % colours.length];
 }
 
-/** An object's name, above its points. */
-export function objectTag(name, places, colour, active) {
-  const tag = html("span", { class: active ? "object active" : "object" }, shortened(name, MOST_LETTERS));
-  const middle = places.reduce((sum, [x]) => sum + x, 0) / places.length;
-  const top = Math.max(Math.min(...places.map(([, y]) => y)) - 44, 2);
+/** An object's name, on the first side of its `places` where it covers none of `everyone`'s points. */
+export function objectTag(name, places, everyone, colour, active) {
+  const text = shortened(name, MOST_LETTERS);
+  const [xs, ys] = [0, 1].map((axis) => places.map((place) => place[axis]));
+  const [left, right, top, bottom] = [Math.min(...xs), Math.max(...xs), Math.min(...ys), Math.max(...ys)];
+  const [x, y, half] = [(left + right) / 2, (top + bottom) / 2, 0.6 * LETTER_WIDTH * text.length + 8];
+  const middles = [[x, top - 35], [x, bottom + 35], [left - half - 20, y], [right + half + 20, y]];
+  const clear = (at) => at[1] > 10 && !everyone.some((point) => Math.abs(point[0] - at[0]) < half + 10 && Math.abs(point[1] - at[1]) < 22);
+  const tag = html("span", { class: active ? "object active" : "object" }, text);
   tag.style.setProperty("--object", colour);
-  tag.style.translate = `calc(${Math.round(middle)}px - 50%) ${Math.round(top)}px`;
+  tag.style.translate = (middles.find(clear) ?? middles[0]).map((value) => `calc(${Math.round(value)}px - 50%)`).join(" ");
   return tag;
 }
 

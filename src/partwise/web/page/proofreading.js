@@ -98,7 +98,9 @@ export class Proofreading extends Workspace {
     if (sketch.edited) {
       if (!this.editor.requireComplete()) return;
       return this.turn(async () => {
-        await this.#send("correct", { objects: sketch.label });
+        const confidence = ({ points }) => points.map((point) => point.confidence ?? 1);
+        const objects = sketch.label.map((one, index) => ({ ...one, confidence: confidence(sketch.objects[index]) }));
+        await this.#send("correct", { objects });
         await this.show(this.number, { done: true });
         this.sketch.appeared = performance.now();
       });
@@ -106,7 +108,7 @@ export class Proofreading extends Workspace {
     if (this.unseen) return;
     if (!sketch.suspect) return toast("Nothing is in doubt here. D goes to the next doubtful place.");
     return this.turn(async () => {
-      await this.#send("check");
+      await this.#send("check", { place: sketch.suspect.place });
       await this.show(this.number);
       await this.#goOn(false);
     });

@@ -299,13 +299,15 @@ export class Stage {
     const radius = names.length > MOST_NAMED || tracked ? 4.5 : 7;
     const distinct = tracked || objects.length > 1;
     const [tags, objectTags] = [[], []];
+    const places = objects.map(({ points }) => points.map(({ xy }) => xy && this.#toScreen(xy)));
+    const everyone = places.flat().filter(Boolean);
     const groups = objects.map(({ points, identity }, object) => {
-      const at = points.map(({ xy }) => xy && this.#toScreen(xy));
+      const at = places[object];
       const group = svg("g", { class: object === active ? "active" : "other" });
       const colour = colourOf(identity, object, this.individuals);
       if (distinct) group.style.setProperty("--object", colour);
       if ((objects.length > 1 || identity) && at.some(Boolean)) {
-        objectTags.push(objectTag(identity ?? `Object ${object + 1}`, at.filter(Boolean), colour, object === active));
+        objectTags.push(objectTag(identity ?? `Object ${object + 1}`, at.filter(Boolean), everyone, colour, object === active));
       }
       for (const [from, to] of this.edges.filter((ends) => ends.every((end) => at[end]))) {
         const ends = { x1: at[from][0], y1: at[from][1], x2: at[to][0], y2: at[to][1] };

@@ -143,7 +143,9 @@ export class Workspace {
   async show(number, { done = false, back = false, sketch = null } = {}) {
     const previous = this.sketch;
     const keep = previous?.edited && !done;
-    sketch ??= (keep && number === this.number ? previous : this.unfinished.get(number)) ?? new Sketch(await this.load(number));
+    sketch ??= keep && number === this.number ? previous : this.unfinished.get(number);
+    sketch?.reshape(this.status);
+    sketch ??= new Sketch(await this.load(number));
     const reveal = await this.stage.prepare(sketch);
     if (keep) this.unfinished.set(this.number, previous);
     reveal();

@@ -15,11 +15,23 @@ from partwise.data.pose import DOUBTFUL
 from partwise.tasks.labelling.proofreading.tracks import Tracks, finite_mean
 
 Kind = Literal[
-    "trade", "jump", "identity", "handover", "contact", "missing", "end", "pose", "confidence"
+    "trade",
+    "jump",
+    "identity",
+    "handover",
+    "contact",
+    "missing",
+    "end",
+    "pose",
+    "confidence",
+    "point",
 ]
 
+#: What names a doubtful place from one search to the next: its kind and its frames.
+Place = tuple[str, int, int, int]
+
 #: The least score of each kind, which adds up to 1 to it. A swap spoils every later frame.
-_RANKS: dict[Kind, int] = {
+_RANKS: dict[Kind, float] = {
     "trade": 5,
     "jump": 4,
     "identity": 3,
@@ -28,7 +40,8 @@ _RANKS: dict[Kind, int] = {
     "end": 1,
     "pose": 1,
     "confidence": 1,
-    "contact": 0,
+    "contact": 0.5,
+    "point": 0,
 }
 IDENTITY_KINDS = ("trade", "jump", "identity", "handover", "contact")
 #: A step is a jump if it is over this many sizes, and this many times the steps around it.
@@ -45,7 +58,7 @@ _SAME_PLACE = 12
 class DoubtfulPlace:
     """Frames ``start`` to ``stop - 1``, of which ``frame`` is the one to look at.
 
-    ``point`` is the one that jumps, where the rest of its object does not.
+    ``point`` is the one that jumps or is least sure, where the rest of its object is not in doubt.
     """
 
     kind: Kind
@@ -55,6 +68,10 @@ class DoubtfulPlace:
     tracks: tuple[int, ...]
     score: float
     point: int | None = None
+
+    @property
+    def place(self) -> Place:
+        return self.kind, self.start, self.stop, self.frame
 
 
 class _Flags(NamedTuple):
@@ -79,7 +96,7 @@ def find_doubts(tracks: Tracks) -> list[DoubtfulPlace]:
         for kind, batches in by_kind.items()
         for doubt in _places(kind, _Flags(*map(np.concatenate, zip(*batches, strict=True))))
     ]
-    found = [_with_point(one, tracks) if one.kind == "pose" else one for one in found]
+    found = [_with_point(one, tracks) if one.kind in ("pose", "point") else one for one in found]
     return sorted(found, key=lambda doubt: (doubt.frame, -doubt.score))
 
 
@@ -125,9 +142,11 @@ def _all_flags(tracks: Tracks) -> Iterator[tuple[Kind, _Flags]]:
     # What is left of a step once the whole object's is taken away: a flip, or a stray point.
     bent = np.nan_to_num(np.fmax.reduce(_length(moves - shift[:, None]), axis=1))
     yield "pose", alone(is_sudden(bent) & ~jumped & ~traded, bent / (1 + bent))
-    identity, confidence = tracks.identity_confidence, tracks.confidence
+    identity, confidence = tracks.identity_confidence, finite_mean(tracks.confidence)
     yield "identity", alone(identity < DOUBTFUL, 1 - identity / DOUBTFUL)
     yield "confidence", alone(confidence < DOUBTFUL, 1 - confidence / DOUBTFUL)
+    unsure = (tracks.confidence < DOUBTFUL).any(axis=1)
+    yield "point", alone(unsure & (confidence >= DOUBTFUL), 1 - confidence)
     back = np.flatnonzero(elapsed > usual)
     absence = elapsed[back] / (elapsed[back] + _SAME_PLACE * usual)
     left = frame[previous[back]] + usual
@@ -178,8 +197,11 @@ def _places(kind: Kind, flags: _Flags) -> Iterator[DoubtfulPlace]:
 
 def _with_point(doubt: DoubtfulPlace, tracks: Tracks) -> DoubtfulPlace:
     rows = tracks.rows(doubt.frame - _SAME_PLACE, doubt.frame + 1)
-    own = tracks.xy[rows][tracks.track[rows] == doubt.tracks[0]][-2:]
-    return replace(doubt, point=int(np.nan_to_num(_length(own[-1] - own[0])).argmax()))
+    own = tracks.track[rows] == doubt.tracks[0]
+    if doubt.kind == "point":
+        return replace(doubt, point=int(np.nanargmin(tracks.confidence[rows][own][-1])))
+    xy = tracks.xy[rows][own][-2:]
+    return replace(doubt, point=int(np.nan_to_num(_length(xy[-1] - xy[0])).argmax()))
 
 
 def _neighbours(tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:

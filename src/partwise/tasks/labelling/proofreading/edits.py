@@ -12,6 +12,7 @@ from partwise.data.labels import Instance
 from partwise.formats.common.documents import read_json
 from partwise.formats.common.requests import well_formed
 from partwise.support.files import text_file
+from partwise.tasks.labelling.proofreading.doubts import Place
 from partwise.tasks.labelling.proofreading.tracks import Tracks
 
 Objects = list[dict[str, Any]]
@@ -30,7 +31,7 @@ class Edit:
     earlier
         The label that the frame had before, to go back to.
     checked
-        ``(kind, start, stop)`` of each doubtful place that the step settles.
+        The doubtful places that the step settles.
     """
 
     kind: Literal["swap", "rename", "correct", "check"]
@@ -38,7 +39,7 @@ class Edit:
     names: list[Any] = field(default_factory=list)
     objects: Objects = field(default_factory=list)
     earlier: Objects = field(default_factory=list)
-    checked: list[tuple[str, int, int]] = field(default_factory=list)
+    checked: list[Place] = field(default_factory=list)
 
     def applied(self, tracks: Tracks) -> Tracks:
         if self.kind == "swap":
@@ -87,7 +88,12 @@ class EditLog:
 
 def as_objects(instances: list[Instance]) -> Objects:
     return [
-        {"xy": one.xy.tolist(), "visible": one.visible.tolist(), "identity": one.identity}
+        {
+            "xy": one.xy.tolist(),
+            "visible": one.visible.tolist(),
+            "identity": one.identity,
+            "confidence": None if one.confidence is None else one.confidence.tolist(),
+        }
         for one in instances
     ]
 

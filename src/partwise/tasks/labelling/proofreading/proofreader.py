@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from partwise.data.labels import ImageSource, Instance, LabelledImage, Labels
+from partwise.data.pose import DOUBTFUL
 from partwise.data.provenance import sources_of
 from partwise.formats import output_format, write_predictions
 from partwise.formats.common.image_files import named_from
@@ -19,7 +20,7 @@ from partwise.support.outputs import Guard, OccupiedError, Source
 from partwise.tasks.labelling.active_learning import format_like
 from partwise.tasks.labelling.catalogue import Catalogue
 from partwise.tasks.labelling.decisions import Decisions, as_label
-from partwise.tasks.labelling.proofreading.doubts import DoubtfulPlace, find_doubts
+from partwise.tasks.labelling.proofreading.doubts import DoubtfulPlace, Place, find_doubts
 from partwise.tasks.labelling.proofreading.edits import Edit, EditLog, as_instances, as_objects
 from partwise.tasks.labelling.proofreading.tracks import Tracks
 from partwise.tasks.labelling.results import numbered
@@ -92,7 +93,7 @@ class Proofreader:
         # Jumps and trades are looked for anew, so they go only if the swap has mended them.
         both = {self.tracks.names.index(first), self.tracks.names.index(second)}
         settled = [
-            _place(doubt)
+            doubt.place
             for doubt in self.doubts_at(frame)
             if doubt.kind in ("identity", "contact") and both.issuperset(doubt.tracks)
         ]
@@ -105,8 +106,11 @@ class Proofreader:
         self._add(Edit("rename", 0, [old, new]), version)
 
     def correct(self, frame: int, objects: Sequence[Instance], version: int | None = None) -> None:
-        """Put ``objects`` in the place of a frame's. They also become its label for training."""
-        labels = [as_label(one, len(self._given.skeleton)) for one in objects]
+        """Put ``objects`` in the place of a frame's. They also become its label for training.
+
+        Points whose confidence is still in doubt stay so in the tracks, and are not labelled.
+        """
+        labels = [_as_corrected(one, len(self._given.skeleton)) for one in objects]
         if not all(one.located.any() for one in labels):
             raise InputError("An object has no points placed. Place some, or remove it.")
         names = [one.identity for one in labels]
@@ -117,10 +121,10 @@ class Proofreader:
             before = as_objects(earlier.objects if earlier else [])
             self._add(Edit("correct", frame, objects=as_objects(labels), earlier=before), version)
 
-    def check(self, frame: int, version: int | None = None) -> None:
-        """Note that the doubtful places at ``frame`` are right as they are."""
-        if here := self.doubts_at(frame):
-            self._add(Edit("check", frame, checked=list(map(_place, here))), version)
+    def check(self, doubt: Place, version: int | None = None) -> None:
+        """Note that a doubtful place is right as it is."""
+        if found := next((one for one in self.doubts if one.place == doubt), None):
+            self._add(Edit("check", found.frame, checked=[doubt]), version)
 
     def undo(self, version: int | None = None) -> int:
         """Take back the latest step, and return its frame."""
@@ -188,7 +192,7 @@ class Proofreader:
             self._require(version)
             self._source(edit.frame)
             if edit.kind == "correct":
-                self._label(edit.frame, as_instances(edit.objects))
+                self._label(edit.frame, _for_training(as_instances(edit.objects)))
             self._commit([*self._log.edits, edit], edit.applied(self.tracks), edit)
             self._undone = []
 
@@ -203,7 +207,7 @@ class Proofreader:
         if tracks is not self.tracks:
             self.tracks, self._found = tracks, find_doubts(tracks)
         checked = {tuple(place) for edit in self._log.edits for place in edit.checked}
-        self.doubts = [doubt for doubt in self._found if _place(doubt) not in checked]
+        self.doubts = [doubt for doubt in self._found if doubt.place not in checked]
 
     def _replayed(self, edits: list[Edit]) -> Tracks:
         return reduce(lambda tracks, edit: edit.applied(tracks), edits, self._original)
@@ -216,7 +220,8 @@ class Proofreader:
     def _rename_labels(self, tracks: Tracks) -> None:
         """Give the labels that corrections made the names that their objects have now."""
         for frame in {edit.frame for edit in self._log.edits if edit.kind == "correct"}:
-            image, objects = self._decisions.get(self._source(frame)), tracks.objects(frame)
+            image = self._decisions.get(self._source(frame))
+            objects = _for_training(tracks.objects(frame))
             if image and revision_of_objects(image.objects) != revision_of_objects(objects):
                 self._label(frame, objects)
 
@@ -238,5 +243,19 @@ class Proofreader:
         return self._pictures[frame]
 
 
-def _place(doubt: DoubtfulPlace) -> tuple[str, int, int]:
-    return doubt.kind, doubt.start, doubt.stop
+def _as_corrected(one: Instance, points: int) -> Instance:
+    """A person's object, in which only the points that nobody vouched for keep a confidence."""
+    label = as_label(replace(one, confidence=None), points)
+    if one.confidence is None or not (one.confidence[label.visible] < DOUBTFUL).any():
+        return label
+    confidence = np.where(one.confidence < DOUBTFUL, one.confidence, 1) * label.visible
+    return replace(label, confidence=confidence)
+
+
+def _for_training(objects: list[Instance]) -> list[Instance]:
+    labels = []
+    for one in objects:
+        unsure = one.visible & (False if one.confidence is None else one.confidence < DOUBTFUL)
+        xy = np.where(unsure[:, None], np.nan, one.xy)
+        labels.append(Instance(xy, one.visible & ~unsure, identity=one.identity))
+    return [one for one in labels if one.located.any()]

@@ -22,8 +22,9 @@ class Tracks:
         As read or corrected; ``track`` overrides its identity.
     xy : (rows, points, 2) float32 array
         NaN where a point is not visible.
-    confidence, identity_confidence : (rows,) float32 arrays
-        The mean over the visible points, and the tracker's own. NaN if the file has none.
+    confidence : (rows, points) float32 array
+    identity_confidence : (rows,) float32 array
+        Both are NaN where the file has none, and the first where a point is not visible.
     """
 
     names: list[str | None]
@@ -141,6 +142,6 @@ def _table(
         np.array(track, int),
         np.fromiter(instances, object, len(instances)),
         xy,
-        finite_mean(confidence),
+        confidence,
         np.array([one.identity_confidence for one in instances], np.float32),
     )
