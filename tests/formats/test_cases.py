@@ -165,6 +165,10 @@ def test_sleaps_analysis_csv_holds_tracks(put):
     assert (by_hand.images[0].source.path, by_hand.predicted) == (video, False)
 
 
+def test_a_score_for_each_point_marks_a_models_output(put):
+    assert read_labels(put("a.csv", "image,n_x,n_y,n_Score\na.png,1,2,0.5\n")).predicted
+
+
 def test_a_project_is_read_from_its_h5(caplog):
     pytest.importorskip("tables")
     assert found(read_labels(CASES / "dlc-stale-csv" / "config.yaml"))[0][1][0, 0] == 110
@@ -235,6 +239,17 @@ def test_text_from_windows(put, tmp_path, name, text, encoding):
 def test_placeholders_are_no_positions(put, missing):
     labels = read_labels(put("a.csv", f"a.png,{missing},5,6\nb.png,7,8,{missing}\n"))
     check(labels, "1 2", [("a.png", [[NAN, NAN], [5, 6]]), ("b.png", [[7, 8], [NAN, NAN]])])
+
+
+def test_a_table_without_headings_may_start_with_a_title_or_a_gap(put):
+    labels = read_labels(put("a.csv", "My fish\n\na.png;NA;;5,5;6\nb.png;7;8;9;10;\n"))
+    check(labels, "1 2", [("a.png", [[NAN, NAN], [5.5, 6]]), ("b.png", [[7, 8], [9, 10]])])
+
+
+def test_bare_numbers_give_way_to_other_labels_in_their_folder(put, tmp_path):
+    put("calibration.txt", "640 480\n")
+    put("a.csv", "image,n_x,n_y\na.png,1,2\n")
+    check(read_labels(tmp_path), "n", [("a.png", [[1, 2]])])
 
 
 def test_a_specimen_in_two_tps_files_is_named(tmp_path):

@@ -120,13 +120,13 @@ def _chosen(request: ReadRequest, content: Entry) -> tuple[Entry, list[Entry]]:
 def skeleton_of(file: object, category: Entry) -> Skeleton:
     """The skeleton that a COCO category describes. Edges to no point are dropped."""
     names = [text_of(name) for name in category["keypoints"]]
-    index = {name: position for position, name in enumerate(names)}
+    index: dict[object, int] = {name: position for position, name in enumerate(names)}
     pairs = category.get("skeleton") or []
     # The standard counts from 1, but many exporters count from 0.
     first = 0 if any(0 in pair for pair in pairs) else 1
 
     def point(end: Any, first: int) -> int:
-        if isinstance(end, str) and not end.isdecimal():
+        if end is None or (isinstance(end, str) and not end.isdecimal()):
             return index.get(end, -1)
         return index[end] if end in index else int(end) - first
 

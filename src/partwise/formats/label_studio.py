@@ -48,7 +48,9 @@ def read(request: ReadRequest) -> Labels:
 
 def _from_csv(file: Path) -> list[Entry]:
     """The entries of JSON-MIN, which CSV has as rows, with each list of regions in one cell."""
-    sheet = read_sheet(file, lambda row: "id" in row or "annotation_id" in row)
+    sheet = read_sheet(
+        file, lambda row: any(cell.lower() in ("id", "annotation_id") for cell in row)
+    )
     rows = zip(*map(sheet.texts, range(len(sheet.header))), strict=True)
     return [
         {

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from partwise.formats.common.arrays import not_pixels
 from partwise.formats.common.image_search import split_suffix
-from partwise.formats.common.spreadsheets import Row, Sheet, is_number, refuse_depth
+from partwise.formats.common.spreadsheets import (
+    Row,
+    Sheet,
+    is_number,
+    refuse_depth,
+    without_last_blanks,
+)
 from partwise.support.errors import InputError
 
 #: The headings that each kind of column may have, best first, in lower case without punctuation.
@@ -42,6 +48,7 @@ _VALUES = {
     "z": "z",
 }
 _UNIT = re.compile(r" ?[(\[](px|pixels?)[)\]]$|[ _]px$", re.IGNORECASE)
+_SCORE = re.compile(r"(?<=[ _.])(score|prob|probability)$", re.IGNORECASE)
 _OTHER_UNIT = re.compile(
     r" ?[(\[](?P<a>[mc\u00b5\u03bcun]?m|microns?|in|inch(es)?|%)[)\]]$|[ _](?P<b>[mcu]m|norm\w*)$",
     re.IGNORECASE,
@@ -99,6 +106,7 @@ def layout_of(header: Row) -> Layout | None:
 
 def _numbered_layout(header: Row) -> Layout | None:
     """pandas heads an array's columns 0, 1, 2 and so on, and R heads them V1, V2 or X1, X2."""
+    header = without_last_blanks(header)
     count = len(header) - 1
     forms = (("", 0), ("", 1), ("V", 1), ("X", 1))
     counted = ([f"{letter}{n + first}" for n in range(count)] for letter, first in forms)
@@ -118,8 +126,7 @@ def _named_layout(header: Row) -> Layout | None:
     vague = next((plain.index(heading) for heading in _VAGUE if heading in plain), None)
     # SLEAP's tables count the frames of a video that only the file's name gives.
     of_video = "frameidx" in plain
-    if of_video:
-        header = [re.sub(r"(?<!^instance)\.score$", ".confidence", cell) for cell in header]
+    header = [_SCORE.sub("confidence", cell) for cell in header]
     points = max((_points(header, spelling) for spelling in _SPELLINGS), key=len)
     if plain.count("x") == plain.count("y") == 1 and (len(points) < 2 or "point" in columns):
         points = {"": {_VALUES[h]: index for index, h in enumerate(plain) if h in _VALUES}}
@@ -152,7 +159,7 @@ def _points(header: Row, spelling: re.Pattern[str]) -> dict[str, dict[str, int]]
 def require_plane_pixels(sheet: Sheet, layout: Layout) -> None:
     """Refuse columns that are not whole pairs of x and y, in pixels."""
     if layout.numbered:
-        _require_pairs(sheet)
+        _require_pairs(sheet, 2 * len(layout.points) + 1)
         return
     for columns in layout.points.values():
         if unit := _OTHER_UNIT.search(sheet.header[columns["x"]]):
@@ -169,9 +176,8 @@ def require_plane_pixels(sheet: Sheet, layout: Layout) -> None:
             )
 
 
-def _require_pairs(sheet: Sheet) -> None:
+def _require_pairs(sheet: Sheet, width: int) -> None:
     """Unnamed columns may as well be in threes, with a flag or a confidence for each point."""
-    width = len(sheet.header)
     if width % 3 == 1 and not (sheet.numbers(range(3, width, 3)) > 2).any():
         raise InputError(
             f"{sheet.path} does not name its columns, and every third is too small to be a "
@@ -184,7 +190,7 @@ def holds_extra(key: str, value: object) -> bool:
     plain = re.sub(r"[\W_]", "", key.lower())
     taken = {*" ".join(_HEADINGS.values()).split(), *_VAGUE, *_VALUES, "", "row", "index"}
     of_object = "box" in plain or plain.startswith("unnamed") or _is_half_pair(key)
-    of_point = _SPELLINGS[0].fullmatch(key)
+    of_point = _SPELLINGS[0].fullmatch(key) or _SCORE.search(key)
     return isinstance(value, str | int | float) and not (plain in taken or of_object or of_point)
 
 

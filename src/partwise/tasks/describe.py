@@ -78,8 +78,9 @@ def labels_facts(labels: Labels) -> dict[str, Any]:
     """Counts of images and objects, and by point of where it is labelled and marked hidden."""
     names = labels.skeleton.names
     objects = [instance for image in labels for instance in image.objects]
-    located = np.array([instance.located for instance in objects], bool).reshape(-1, len(names))
-    visible = np.array([instance.visible for instance in objects], bool).reshape(-1, len(names))
+    shape = len(objects), len(names)
+    located = np.array([instance.located for instance in objects], bool).reshape(shape)
+    visible = np.array([instance.visible for instance in objects], bool).reshape(shape)
     absent = [i.source.name for i in labels if not i.source.found]
     return {
         "category": labels.skeleton.category,

@@ -54,7 +54,7 @@ def detect_format(path: Path) -> tuple[str, list[Path]]:
     return _file_format(path), [path]
 
 
-def _file_format(path: Path) -> str:
+def _file_format(path: Path, headless: bool = True) -> str:
     suffix = path.suffix.lower()
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
@@ -81,7 +81,7 @@ def _file_format(path: Path) -> str:
     for name in ("deeplabcut", "table", "imagej"):
         if find_header(text, FORMATS[name].module.is_header):
             return name
-    for name in ("table", "imagej"):
+    for name in ("table", "imagej") if headless else ():
         if find_header(text, lambda _: False, FORMATS[name].module.implied_header):
             return name
     raise InputError(
@@ -146,7 +146,7 @@ def _is_candidate(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES) and not name.endswith(SIDECAR_SUFFIX)
 
 
-def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
+def _detect_folder(folder: Path, headless: bool = False) -> tuple[str, list[Path]]:
     if files := FORMATS["deeplabcut"].module.project_files(folder):
         return "deeplabcut", files
     candidates = list(walk_files(folder, _is_candidate))
@@ -161,7 +161,7 @@ def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
         if suffix in _YAML or suffix in multi_file:
             continue
         try:
-            name = _file_format(path)
+            name = _file_format(path, headless)
         except InputError as error:
             refusals += [error] if isinstance(error, OtherToolError) else []
             continue
@@ -179,6 +179,9 @@ def _detect_folder(folder: Path) -> tuple[str, list[Path]]:
     if len(choices) > 1:
         names = listing([path.relative_to(folder) for path in choices])
         raise InputError(f"{folder} holds several sets of labels ({names}). Give one of them.")
+    # Bare numbers could be anything, so they count only where nothing else does.
+    if not (choices or headless):
+        return _detect_folder(folder, headless=True)
     if refusals and not choices:
         raise refusals[0]
     if not choices:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,14 @@ def read_text(path: Path) -> str:
 
     require_size(path)
     # With so little to sample, it takes the first of these that fits, whatever the text says.
-    text = from_bytes(path.read_bytes(), 1, 1, 1, _ENCODINGS, preemptive_behaviour=False).best()
+    text = from_bytes(
+        path.read_bytes(),
+        steps=1,
+        chunk_size=1,
+        cp_isolation=_ENCODINGS,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
     if text is None:
         raise InputError(f"{path} is not text. If it holds labels, save it again as UTF-8.")
     return str(text).replace("\r\n", "\n").replace("\r", "\n")

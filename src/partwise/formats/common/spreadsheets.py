@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
+from operator import not_
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +102,7 @@ def find_header(
 ) -> tuple[str, int, Row] | None:
     """The separator under which an early row is a header, that row's index, and the row.
 
-    If there is none, ``implied`` may give one from the first row, and its index is then -1.
+    If there is none, ``implied`` may give one from a row of data, and its index is then -1.
     """
     head = text[:_HEAD_CHARACTERS]
     for separator in _SEPARATORS:
@@ -109,12 +110,27 @@ def find_header(
             if is_header([read_cell(cell) for cell in row]):
                 return separator, index, row
     for separator in f"{_SEPARATORS} " if implied else "":
-        first = [read_cell(cell) for cell in next(filter(any, _first_rows(head, separator)), [])]
-        while first and not first[-1]:
-            first.pop()
-        if implied and (header := implied(first)):
+        if implied and (header := _implied_by(_first_rows(head, separator), implied)):
             return separator, -1, header
     return None
+
+
+def _implied_by(rows: Iterable[Row], implied: ImpliedHeader) -> Row | None:
+    """The header that some row implies, if those above it are a title or only lack a number."""
+    above = []
+    for row in rows:
+        cells = without_last_blanks(list(map(read_cell, row)))
+        if header := implied(cells):
+            return header if all(len(one) >= len(header) for one in above) else None
+        if any(is_number(cell) or cell.lower() in _BLANKS for cell in cells) and any(cells):
+            above.append(row)
+        elif len(cells) > 1:
+            break
+    return None
+
+
+def without_last_blanks(row: Row) -> Row:
+    return list(dropwhile(not_, reversed(row)))[::-1]
 
 
 def _first_rows(head: str, separator: str) -> Iterator[Row]:
@@ -287,7 +303,7 @@ def _unclear(place: str, cell: str) -> InputError:
 
 def read_cell(cell: str) -> str:
     """A name as it was before ``text_cell`` or a spreadsheet wrote it."""
-    cell = cell.strip()
+    cell = cell.rstrip("\0").strip()
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
