@@ -81,5 +81,6 @@ def test_a_file_that_refers_to_a_package_finds_it_after_a_move(put, tmp_path):
     assert all(image.source.data for image in labels)
     assert_array_equal(read_image(labels.images[1].source), read_image(pictures[2]))
     (new / "a.pkg.slp").unlink()
-    with pytest.raises(InputError, match=r"a\.pkg\.slp, which is not there"):
-        read_labels(new / "b.slp")
+    (absent, _) = read_labels(new / "b.slp")
+    with pytest.raises(InputError, match=r"Cannot find .*a\.pkg\.slp"):
+        read_image(absent.source)

@@ -26,7 +26,6 @@ from partwise.support.limits import require_points, require_total
 __all__ = ["place", "read", "write"]
 
 _BY_A_PERSON = 0
-_PACKAGES = (".slp", ".h5", ".hdf5")
 #: Before this version of the format, (0, 0) was the corner of the first pixel.
 _CENTRED_SINCE = 1.1
 
@@ -53,19 +52,20 @@ def read(request: ReadRequest) -> Labels:
     images, owners, kept = [], [], []
     with as_input_error(damaged):
         videos = _by_id(project.videos, set(frames["video"].astype(int).tolist()))
-        videos = {key: _found(sio, request, video) for key, video in videos.items()}
+        packages = {key: _in_package(sio, request, video) for key, video in videos.items()}
         read, mine = wanted.tolist(), (wanted & (rows["skeleton"] == skeletons[category])).tolist()
         fields = ("video", "frame_idx", "instance_id_start", "instance_id_end")
         for video, index, start, end in np.array([frames[f] for f in fields], int).T.tolist():
             # A frame with only a model's instances is unlabelled, not empty.
             if start == end or any(read[start:end]):
-                images.append(_image(file, videos[video], index))
+                images.append(_image(file, videos[video], packages[video], index))
                 for row in range(start, end):
                     if mine[row]:
                         owners.append(images[-1])
                         kept.append(row)
-        for video in videos.values():
-            video.close()
+        for package in packages.values():
+            if package is not None:
+                package.close()
         require_points(file, len(skeleton), len(kept))
         rows = rows[kept]
         if (rows["point_id_end"] - rows["point_id_start"] != len(skeleton)).any():
@@ -135,11 +135,11 @@ def _by_id(videos: list[Any], used: set[int]) -> dict[int, Any]:
     return stored if by_dataset and used <= set(stored) else dict(enumerate(videos))
 
 
-def _found(sio: Any, request: ReadRequest, video: Any) -> Any:
-    """A video that is stored in a package, opened where that package is now."""
+def _in_package(sio: Any, request: ReadRequest, video: Any) -> Any:
+    """The video where its package is now; None if it is in none, or that is not found."""
     name = video.filename
-    if not (isinstance(name, str) and name.lower().endswith(_PACKAGES)):
-        return video
+    if not (isinstance(name, str) and name.lower().endswith(".slp")):
+        return None
     (file,) = request.files
     steps = PureWindowsPath(name).parts
     ends = [Path(*steps[start:]) for start in range(len(steps) - 1, 0, -1)] or [Path(name)]
@@ -149,25 +149,21 @@ def _found(sio: Any, request: ReadRequest, video: Any) -> Any:
     own = [file] if steps[-1] == file.name else []
     package = next((path for path in (*own, *stated, *places) if path.is_file()), None)
     if package is None:
-        raise InputError(
-            f"{file} has its pictures in {name}, which is not there. Put that file beside it, or "
-            "name its folder with --images."
-        )
+        return None
     dataset = video.backend_metadata.get("dataset")
     return sio.Video(
         str(package.absolute()),
         backend_metadata=video.backend_metadata | {"filename": str(package), "dataset": dataset},
-        source_video=video.source_video,
         open_backend=False,
     )
 
 
-def _image(file: Path, video: Any, index: int) -> LabelledImage:
+def _image(file: Path, video: Any, package: Any, index: int) -> LabelledImage:
     if isinstance(video.filename, list):
         return LabelledImage(ImageSource(video.filename[index]))
     shape = video.backend_metadata.get("shape")
     size = make_size(shape[2], shape[1]) if shape else None
-    if not video.filename.lower().endswith(_PACKAGES):
+    if package is None:
         still = is_image(video.filename) and not is_tiff(video.filename)
         return LabelledImage(ImageSource(video.filename, frame=None if still else index), size=size)
     first = video
@@ -175,9 +171,9 @@ def _image(file: Path, video: Any, index: int) -> LabelledImage:
         first = first.source_video
     origin = None if first is video else first.filename
     if isinstance(origin, list):
-        return LabelledImage(ImageSource(origin[index], data=_embedded(video, index)))
+        return LabelledImage(ImageSource(origin[index], data=_embedded(package, index)))
     name = origin or f"{file.stem} {video.backend_metadata.get('dataset', '').partition('/')[0]}"
-    return LabelledImage(ImageSource(name, frame=index, data=_embedded(video, index)), size=size)
+    return LabelledImage(ImageSource(name, frame=index, data=_embedded(package, index)), size=size)
 
 
 def _embedded(video: Any, index: int) -> bytes | None:

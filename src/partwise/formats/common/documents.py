@@ -40,6 +40,11 @@ def read_text(path: Path) -> str:
     return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
+def as_file(text: str) -> TextIO:
+    """Text to read by lines. `io.StringIO` would take four bytes for each character."""
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(read_text(path))
@@ -91,7 +96,7 @@ def xml_elements(path: Path, *tags: str) -> Iterator[ElementTree.Element]:
 def _open_xml(path: Path) -> Iterator[TextIO]:
     try:
         # dlib declares Latin-1 whatever it writes, so the declaration is passed over.
-        yield io.StringIO(read_text(path))
+        yield as_file(read_text(path))
     except ElementTree.ParseError as error:
         raise InputError(f"{path} is not valid XML: {error}. Export it again.") from None
 

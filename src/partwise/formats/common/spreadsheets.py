@@ -1,7 +1,6 @@
 """CSV files as people and spreadsheets save them, and as we write them."""
 
 import csv
-import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from partwise.formats.common.arrays import not_pixels
-from partwise.formats.common.documents import read_text
+from partwise.formats.common.documents import as_file, read_text
 from partwise.formats.common.image_search import split_suffix
 from partwise.support.errors import InputError
 from partwise.support.limits import require_total
@@ -117,7 +116,7 @@ def find_header(
 
 def _implied_by(rows: Iterable[Row], implied: ImpliedHeader) -> Row | None:
     """The header that some row implies, if those above it are a title or only lack a number."""
-    above = []
+    above: list[Row] = []
     for row in rows:
         cells = without_last_blanks(list(map(read_cell, row)))
         if header := implied(cells):
@@ -135,7 +134,7 @@ def without_last_blanks(row: Row) -> Row:
 
 def _first_rows(head: str, separator: str) -> Iterator[Row]:
     with suppress(csv.Error):
-        yield from islice(_reader(io.StringIO(head), separator), _PREAMBLE_ROWS)
+        yield from islice(_reader(as_file(head), separator), _PREAMBLE_ROWS)
 
 
 def refuse_depth(sheet: Sheet, columns: Sequence[int]) -> None:
@@ -154,7 +153,7 @@ def read_sheet(path: Path, is_header: HeaderTest, implied: ImpliedHeader | None 
     found = find_header(text, is_header, implied)
     if found is None:
         raise InputError(f"{path} has no header row like the other files. Move it elsewhere.")
-    return _sheet(path, io.StringIO(text), *found)
+    return _sheet(path, as_file(text), *found)
 
 
 def _sheet(path: Path, file: Iterable[str], separator: str, start: int, header: Row) -> Sheet:
