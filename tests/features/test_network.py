@@ -9,12 +9,11 @@ from partwise.features.network import Network, forward, layers, network_inputs
 
 @pytest.mark.parametrize(("channels", "tokens"), [((), 0), ((3,), 5)])
 def test_heatmaps_equal_direct_correlations(channels, tokens, monkeypatch):
-    monkeypatch.setattr(network, "_WIDTHS", (3, 4, 5, 6))
     monkeypatch.setattr(network, "_BLOCK", 50)
     rng = np.random.default_rng(0)
     pixels = rng.integers(256, size=(64, 96, *channels), dtype=np.uint8)
     inputs, extra = network_inputs(pixels), rng.normal(size=(4, 6, 5)).astype(np.float32)
-    table = layers(inputs.shape[2], 2, tokens)
+    table = layers(inputs.shape[2], 2, tokens, (3, 4, 5, 6))
     kernels = {
         name: rng.normal(0, 0.3, (one.taps, one.taps, one.inputs, one.outputs)).astype(np.float32)
         for name, one in table.items()

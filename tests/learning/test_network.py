@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 from toys import toy_model
 
-from partwise.features.network import network_inputs
+from partwise.features.network import NARROW, network_inputs
 from partwise.learning.examples import Example
 from partwise.model.appearance.network import LearnedAppearance
 from partwise.model.states import Target
@@ -65,7 +65,7 @@ def test_the_exported_network_gives_torch_s_heatmaps_and_leaves_torch_as_it_was(
     labels = example_of(model, np.zeros((5, 16, 16), np.float32), "hidden")
     one = NetworkExample(network_inputs(pixels), tokens, labels)
     before = torch.get_num_threads(), torch.get_rng_state().tolist()
-    learner = NetworkLearner(model, one, seed=0)
+    learner = NetworkLearner(model, one, NARROW, seed=0)
     learner.train(lambda _: one, 12, final=True)
     assert before == (torch.get_num_threads(), torch.get_rng_state().tolist())
 

@@ -15,6 +15,7 @@ from partwise.storage.tags import TAGS
 #: The constants that give stored weights their meaning, by module.
 CONSTANTS = {
     "data.pose": {"TOLERANCE": 0.05},
+    "detector.individuals": {"_ZOOM": 28, "_SPOTS": 24, "_LENGTHS": 16},
     "detector.polish": {"PATCH": 48, "STRIP": 8, "_KEPT": ((4, 8), (1, 5), (0, 3))},
     "features.bars": {
         "FAINT": 4,

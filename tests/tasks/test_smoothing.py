@@ -2,12 +2,11 @@ from itertools import count, pairwise, product
 
 import numpy as np
 import pytest
-from films import pair_at, write_overlay_video
+from films import pair_at, pose_of, write_overlay_video
 
 from partwise.tasks.demo.synthetic import moving_figures
 from partwise.tasks.prediction.per_image import ImageResult
 from partwise.tasks.tracking import smoothing
-from partwise.tasks.tracking.identities import IdentityTracker
 from partwise.tasks.tracking.scene_cuts import find_scene_cuts
 from partwise.tasks.tracking.smoothing import smoothed
 
@@ -17,9 +16,14 @@ def frame(*poses, grey=0):
     return ImageResult(ranked, (640, 480), thumbnail=np.full(16, grey, np.uint8))
 
 
+def overlap(one, other, size):
+    return np.abs(one.xy.mean(axis=0) - other.xy.mean(axis=0)).max() < 10
+
+
 def heads(frames, number=1, threshold=0.0):
     return [
-        [p.xy[0].tolist() for p in seen.poses] for seen, _ in smoothed(frames, number, threshold)
+        [p.xy[0].tolist() for p in seen.poses]
+        for seen, _ in smoothed(frames, number, overlap, threshold)
     ]
 
 
@@ -77,7 +81,7 @@ def test_the_path_is_the_cheapest_by_enumeration(seed):
 
 def test_only_a_window_is_read_ahead():
     numbers = count()
-    stream = smoothed((frame(pair_at(t, 0)) for t in numbers), 1)
+    stream = smoothed((frame(pair_at(t, 0)) for t in numbers), 1, overlap)
     for _ in range(600):
         next(stream)
     assert next(numbers) < 600 + 300
@@ -105,22 +109,15 @@ def test_two_objects_beat_a_brief_third_and_lost_frames_stay_in_place():
     assert heads(frames, 2) == expected
 
 
-@pytest.mark.parametrize("number", [2, None])
-def test_names_survive_a_crossing_and_a_change_of_order(number):
-    identities, names = IdentityTracker(number), set()
-    for t in range(21):
-        poses = [pair_at(10 * t, 0), pair_at(205 - 10 * t, 2)]
-        step = 1 if t % 3 else -1
-        names.add(tuple(identities.name(poses[::step])[::step]))
-    assert len(names) == 1
+def test_a_briefly_reversed_animal_is_turned_back_and_never_counted_twice():
+    def reversed_at(x, score):
+        return pose_of(pair_at(x, 0).xy[::-1], score)
 
-
-def test_a_far_or_post_cut_object_is_a_new_one():
-    identities = IdentityTracker(None)
-    assert identities.name([pair_at(0, 0)]) == ["individual1"]
-    assert identities.name([pair_at(400, 0)]) == ["individual2"]
-    assert identities.name([pair_at(2, 0), pair_at(401, 0)]) == ["individual1", "individual2"]
-    assert identities.name([pair_at(2, 0)], cut=True) == ["individual3"]
+    frames = [
+        frame(pair_at(t, 0, 5), reversed_at(t, 5.5 if t in (8, 9) else 4.5), pair_at(t, 90, 3))
+        for t in range(20)
+    ]
+    assert heads(frames, 2) == [[[t, 0], [t, 90]] for t in range(20)]
 
 
 def test_a_rival_figure_in_one_real_frame_is_ignored(figure_model, tmp_path):

@@ -1,7 +1,7 @@
 """One object as a model found it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 TOLERANCE = 0.05
 #: A confidence below this is in doubt, for a point or an identity.
 DOUBTFUL = 0.5
+_TURNS = ("turned right", "upside down", "turned left")
+#: How an object may lie, against the labelled ones. A mirrored one was mirrored before it turned.
+ORIENTATIONS = ("usual", *_TURNS, "mirrored", *(f"mirrored and {turn}" for turn in _TURNS))
 _FILLERS = {"xy": np.nan, "confidence": 0, "covariance": np.nan, "visible": False}
 
 
@@ -36,6 +39,10 @@ class Pose:
         Higher for a better match; comparable between images under one model.
     identity_confidence
         For a tracked object: from 0 to 1, how sure its identity is. Below 0.5 it is in doubt.
+    descriptor
+        For a tracked object: how it looks, by which it is told from the others.
+    orientation
+        "usual", or how it lies if no labelled object did, such as "mirrored" or "upside down".
     """
 
     skeleton: Skeleton
@@ -45,6 +52,8 @@ class Pose:
     visible: np.ndarray
     score: float
     identity_confidence: float | None = None
+    descriptor: np.ndarray | None = field(default=None, repr=False)
+    orientation: str = ORIENTATIONS[0]
 
     def __getitem__(self, name: str) -> np.ndarray:
         """The ``(x, y)`` of the point called ``name``."""
@@ -97,7 +106,7 @@ def reordered(one: Points, old: Skeleton, new: Skeleton) -> Points:
     place = {name: index for index, name in enumerate(old.names)}
     order = [place.get(name, -1) for name in new.names]
     changes: dict[str, Any] = {"skeleton": new} if isinstance(one, Pose) else {}
-    for field, filler in _FILLERS.items():
-        if (values := getattr(one, field, None)) is not None:
-            changes[field] = np.concatenate([values, np.full_like(values[:1], filler)])[order]
+    for name, filler in _FILLERS.items():
+        if (values := getattr(one, name, None)) is not None:
+            changes[name] = np.concatenate([values, np.full_like(values[:1], filler)])[order]
     return replace(one, **changes)

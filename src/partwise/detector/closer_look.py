@@ -12,6 +12,10 @@ from partwise.media.pyramid import ImagePyramid
 
 #: A view whose corners are within this share of its size of another's can stand in for it.
 _SAME_VIEW = 0.04
+#: A look that verifies is repeated when its own points would move the window this far.
+_REALIGN = 0.1
+#: The log-odds above which it is sure of an object.
+_SURE = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,9 @@ class CloserLook:
         should be.
     trust_hidden
         By point, the share of its hidden labels that had a position.
+    verifies
+        It has learned to mark only the object in its middle, and its log Z is the log-odds that
+        there is one. That, per part, is then two thirds of the detection's score.
     """
 
     stage: Stage
@@ -44,23 +51,45 @@ class CloserLook:
     window: AlignedWindow
     search_zoom: float
     trust_hidden: np.ndarray
+    verifies: bool = False
 
     def refine(
         self, pyramid: ImagePyramid, detection: Detection, cache: list[Heatmaps]
     ) -> Detection:
-        earlier = detection.heatmaps.view
-        alignment = self.mean_shape.align(
-            detection.xy, self.search_zoom / earlier.zoom, earlier.mirrored
-        )
-        view = self.window.view(alignment)
-        heatmaps = next(
-            (s for s in cache if s.stage.model is self.stage.model and _alike(s.view, view)), None
-        )
+        closer = self._look(pyramid, self._view(detection.xy, detection), detection, cache)
+        if self.verifies and _log_odds(closer) > -_SURE:
+            view = self._view(closer.xy, detection)
+            if _shift(closer.heatmaps.view, view) > _REALIGN:
+                again = self._look(pyramid, view, detection, cache)
+                closer = max(closer, again, key=lambda one: one.score)
+        return closer
+
+    @staticmethod
+    def is_sure(detection: Detection) -> bool:
+        """Whether a look that `verifies` leaves little doubt that this is an object."""
+        return _log_odds(detection) > _SURE
+
+    def _view(self, xy: np.ndarray, proposal: Detection) -> View:
+        """The window on some points, which are aligned the way up that the search saw them."""
+        earlier, flip_indices = proposal.heatmaps.view, self.mean_shape.flip_indices
+        xy = xy[list(flip_indices)] if earlier.mirrored and flip_indices else xy
+        turn = earlier.linear / earlier.zoom
+        alignment = self.mean_shape.align(xy @ turn.T, self.search_zoom / earlier.zoom, False)
+        upright = self.window.view(alignment)
+        return View(upright.linear @ turn, upright.shift, upright.size)
+
+    def _look(
+        self, pyramid: ImagePyramid, view: View, proposal: Detection, cache: list[Heatmaps]
+    ) -> Detection:
+        own = (one for one in cache if one.stage.model is self.stage.model)
+        heatmaps = next((one for one in own if _shift(one.view, view) < _SAME_VIEW), None)
         if heatmaps is None:
             heatmaps = self.stage.score_view(pyramid, view)
             cache.append(heatmaps)
-        closer = decode(heatmaps, detection.hints, "median", self.trust_hidden)
-        closer.earlier, closer.score = detection, (detection.score + closer.score) / 2
+        closer = decode(heatmaps, proposal.hints, "median", self.trust_hidden)
+        closer.earlier, closer.score = proposal, (proposal.score + closer.score) / 2
+        if self.verifies:
+            closer.score = (proposal.score + 2 * _log_odds(closer) / len(closer.xy)) / 3
         return closer
 
     def distances_from(self, point: int) -> np.ndarray:
@@ -71,8 +100,11 @@ class CloserLook:
         return self.search_zoom * np.column_stack([np.maximum(usual - slack, 0), usual + slack])
 
 
-def _alike(one: View, other: View) -> bool:
+def _log_odds(detection: Detection) -> float:
+    return detection.heatmaps.beliefs(detection.hints, soft=True).total
+
+
+def _shift(one: View, other: View) -> float:
+    """How far apart two views' corners are at most, as a share of their size."""
     corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * one.size
-    return np.abs(other.from_image(one.to_image(corners)) - corners).max() < _SAME_VIEW * max(
-        one.size
-    )
+    return np.abs(other.from_image(one.to_image(corners)) - corners).max() / max(one.size)

@@ -1,6 +1,6 @@
 """Everything a recipe learned: a search over the whole image, then any further passes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -8,12 +8,17 @@ import numpy as np
 from partwise.data.pose import Pose
 from partwise.data.skeleton import Skeleton
 from partwise.detector.calibration import Calibration, Evidence
+from partwise.detector.closer_look import CloserLook
 from partwise.detector.detection import Detection, Estimator
+from partwise.detector.individuals import Individuals
+from partwise.detector.nms import same_object
+from partwise.detector.orientations import OtherOrientations, orientation_of
 from partwise.detector.position_prior import PositionPrior
 from partwise.detector.scales import SearchScales
 from partwise.detector.stage import Heatmaps, Stage
 from partwise.detector.summary import Summary
 from partwise.media.pyramid import ImagePyramid
+from partwise.support.lazy import cached_property
 
 
 class Refiner(Protocol):
@@ -45,6 +50,8 @@ class Detector:
         An answer whose score, less the prior's penalty, is below this is compared with others.
     brightness
         An image whose `ImagePyramid.brightness` is lower is brightened to this.
+    propose_above
+        In looking for several objects, the search's poses below this score are not followed up.
     """
 
     skeleton: Skeleton
@@ -60,6 +67,31 @@ class Detector:
     retry_below: float = -np.inf
     position_prior: PositionPrior | None = None
     brightness: float = 0.0
+    propose_above: float = -np.inf
+    individuals: Individuals | None = None
+    other_orientations: OtherOrientations | None = None
+
+    @cached_property
+    def verifier(self) -> CloserLook | None:
+        """The closer look, if it has learned to say whether a proposal is an object."""
+        look = next(iter(self.refiners), None)
+        return look if isinstance(look, CloserLook) and look.verifies else None
+
+    @cached_property
+    def body(self) -> np.ndarray:
+        """The points that no two objects share. In a crowd, legs and tails may cross."""
+        if self.verifier is None:
+            return self.search.placed
+        variances = self.verifier.mean_shape.variances
+        return np.union1d(self.search.placed, np.flatnonzero(variances <= 3 * variances.min()))
+
+    def are_one(
+        self, one: Detection | Pose, other: Detection | Pose, image_size: tuple[int, int]
+    ) -> bool:
+        """Whether two answers claim the same object."""
+        # A verifier rejects the pieces of objects itself, so the weaker needs no more room.
+        threshold = None if self.verifier else self.calibration.threshold
+        return same_object(one, other, self.body, image_size, threshold)
 
     def pose(self, detection: Detection, image_size: tuple[int, int]) -> Pose:
         """A detection with its calibrated confidence."""
@@ -74,4 +106,9 @@ class Detector:
             xy[point], confidence[point], visible[point], covariance[point] = pin, 1, 1, 0
         for point in hints.hidden:
             confidence[point] = visible[point] = 0
-        return Pose(self.skeleton, xy, confidence, covariance, visible > 0.5, detection.score)
+        pose = Pose(self.skeleton, xy, confidence, covariance, visible > 0.5, detection.score)
+        if self.other_orientations is None:
+            return pose
+        orientation = orientation_of(detection.passes[0].heatmaps.view)
+        faces_either_way = self.scales.mirror and orientation == "mirrored"
+        return pose if faces_either_way else replace(pose, orientation=orientation)

@@ -71,7 +71,8 @@ class Polish:
         self, pyramid: ImagePyramid, detection: Detection, cache: list[Heatmaps]
     ) -> Detection:
         view = detection.heatmaps.view
-        order = np.array(self.flip_indices) if view.mirrored else np.arange(len(detection.xy))
+        renamed = view.mirrored and self.flip_indices
+        order = np.array(self.flip_indices) if renamed else np.arange(len(detection.xy))
         xy, linear = detection.xy[order], view.linear * self.magnification
         strips = (draw_strip(pyramid, xy[i : i + STRIP], linear) for i in range(0, len(xy), STRIP))
         descriptors = np.concatenate([describe_strip(strip) for strip in strips])

@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from heapq import nlargest
+from operator import attrgetter
 
 import numpy as np
 
-from partwise.data.pose import Pose, object_size
+from partwise.data.pose import ORIENTATIONS, Pose, object_size
+from partwise.data.transforms import View
 from partwise.detector.closer_look import CloserLook
 from partwise.detector.detection import Detection, decode, posterior_mean, score_of
 from partwise.detector.detector import Detector
 from partwise.detector.hints import NO_HINTS, Hints
 from partwise.detector.nbest import runners_up
-from partwise.detector.nms import SAME_OBJECT, same_object
+from partwise.detector.nms import SAME_OBJECT, separate_objects
+from partwise.detector.orientations import OtherOrientations
 from partwise.detector.posterior import Posterior
+from partwise.detector.proposals import ProposalQueue
 from partwise.detector.stage import Heatmaps
 from partwise.media.pyramid import ImagePyramid
 from partwise.support.lazy import cached_property
@@ -25,6 +30,9 @@ _ELSEWHERE, _NEXT_OBJECT = 0.5, 2.0
 #: How many other places a doubtful answer is compared with, and their distance in object sizes.
 _OTHER_PLACES, _APART = 2, 0.25
 _MOST_GAIN = 8
+_SCORE = attrgetter("score")
+#: How many more wrong proposals are borne from a search that leaves verifying to the closer look.
+_ROUGH_PATIENCE = 10
 
 
 class ScoredImage:
@@ -84,28 +92,58 @@ class ScoredImage:
             assert isinstance(closer, CloserLook)
             hints = replace(hints, distances={p: closer.distances_from(p) for p in unsearched})
         cache = [one.heatmaps for one in self._unhinted.passes]
-        return self._refine(self._propose(self._levels, hints), cache)
+        usual = self.pose(self._unhinted).orientation == ORIENTATIONS[0]
+        levels = self._levels if usual else cache[:1]
+        return self._refine(self._propose(levels, hints), cache)
 
-    def detections(self, count: int, threshold: float | None = None) -> list[Detection]:
-        """Separate objects, best first, until ``count`` or until they fall below ``threshold``."""
-        levels, misses, usual = self._levels, 0, self.detector.calibration.threshold
-        kept: list[Detection] = []
+    def proposals(self) -> ProposalQueue:
+        return ProposalQueue(self._levels, self.detector.estimator, self.size)
+
+    def detections(
+        self, count: int, threshold: float | None = None, spares: int = 0
+    ) -> list[Detection]:
+        """Separate objects, best first, until ``count`` or until they fall below ``threshold``.
+
+        Up to ``spares`` of the other candidates follow, which may lie on those objects.
+        """
+        detector, proposals = self.detector, self.proposals()
+        usual, look = detector.calibration.threshold, next(iter(detector.refiners), None)
+        verifies = detector.verifier is not None
+        # The search's order is only roughly the final one, so it goes further than asked.
+        extra = 2 if look else 0
+        patience = 2 + extra + _ROUGH_PATIENCE * verifies
+        # A lower threshold than the usual one lets in weaker proposals too.
+        leeway = 0.0 if threshold is None or usual is None else max(usual - threshold, 0)
+        candidates: list[Detection] = []
+        clashes: list[tuple[int, int]] = []
         cache: list[Heatmaps] = []
-        # The search's order is only roughly the final one, so it goes a little further than asked.
-        extra = 2 if self.detector.refiners else 0
-        while len(kept) < count + extra and misses < 2 + extra + len(kept) // 2:
-            proposal = self._propose(levels, one_pose=True)
-            if not np.isfinite(proposal.score):
+        found = likely = misses = 0
+        while likely < count + extra and misses < patience + likely // 2:
+            enough = threshold is not None or likely >= count
+            if not (
+                proposal := proposals.next(detector.propose_above - leeway if enough else None)
+            ):
                 break
-            detection = self._refine(proposal, cache)
-            same = [other for other in kept if same_object(detection, other, self.size, usual)]
-            too_weak = threshold is not None and detection.score < threshold
-            if not too_weak and all(detection.score > other.score for other in same):
-                kept = [detection, *(other for other in kept if other not in same)]
-            misses += bool(too_weak or same)
-            radius = SAME_OBJECT * object_size(proposal.xy, self.size)
-            levels = [one.suppressed(proposal.xy, max(radius, 1.5 * one.stride)) for one in levels]
-        return sorted(kept, key=lambda detection: -detection.score)[:count]
+            detection = look.refine(self.pyramid, proposal, cache) if look else proposal
+            if detector.estimator == "median" and not look:
+                detection.xy = detection.peaks_near(detection.xy)
+            if threshold is not None and detection.score < threshold:
+                misses += 1
+                continue
+            same = [
+                (index, len(candidates))
+                for index, other in enumerate(candidates)
+                if detector.are_one(detection, other, self.size)
+            ]
+            candidates, clashes = [*candidates, detection], clashes + same
+            if verifies and CloserLook.is_sure(detection):
+                proposals.claim(detection.xy[detector.search.placed])
+            unlikely = verifies and threshold is None and detection.score < (usual or -np.inf)
+            misses += bool(same or (unlikely and found >= count))
+            found, likely = found + (not same), likely + (not same and not unlikely)
+        chosen = separate_objects(candidates, clashes, usual)[:count]
+        rest = nlargest(spares, (one for one in candidates if one not in chosen), _SCORE)
+        return [self._refine(detection, cache) for detection in (*chosen, *rest)]
 
     def alternatives(self, count: int) -> list[Detection]:
         """The best detection, then other answers for the same object.
@@ -135,8 +173,26 @@ class ScoredImage:
         proposal = self._propose(levels, one_pose=True)
         return self._refine(proposal, []) if np.isfinite(proposal.score) else None
 
+    def turned(self, others: OtherOrientations, least: float = -np.inf) -> Detection | None:
+        """The best answer in another orientation, if the search scores it over ``least``."""
+        multiple = self.detector.search.model.appearance.multiple
+        views = (
+            view for one in self._usual for view in others.views(one.view, self.size, multiple)
+        )
+        proposals = (self._propose([self._score_level(view)]) for view in views)
+        likely = nlargest(2, (one for one in proposals if one.score > least), _SCORE)
+        return max((self._refine(one, []) for one in likely), key=_SCORE, default=None)
+
     @cached_property
     def _unhinted(self) -> Detection:
+        """The best answer the usual way up, unless it is doubtful and another way is far better."""
+        best, others = self._as_usual(), self.detector.other_orientations
+        if others and best.score < others.below:
+            turned = self.turned(others, best.passes[0].score - others.cost)
+            return turned if turned and turned.score > best.score + others.cost else best
+        return best
+
+    def _as_usual(self) -> Detection:
         """The search's answer or, if that is doubtful, the best of several after refining each."""
         cache: list[Heatmaps] = []
         first, prior = (
@@ -174,11 +230,13 @@ class ScoredImage:
     def _score_levels(self, fallback: bool) -> list[Heatmaps]:
         stage, scales = self.detector.search, self.detector.scales
         views = scales.views(self.size, stage.model.appearance.multiple, fallback)
-        levels = [stage.score_view(self.pyramid, view) for view in views]
-        for level in levels:
-            if prior := scales.log_prior(level.view, self.size):
-                level.unaries[0] += prior
-        return levels
+        return list(map(self._score_level, views))
+
+    def _score_level(self, view: View) -> Heatmaps:
+        level = self.detector.search.score_view(self.pyramid, view)
+        if prior := self.detector.scales.log_prior(view, self.size):
+            level.unaries[0] += prior
+        return level
 
     def _propose(
         self, levels: list[Heatmaps], hints: Hints = NO_HINTS, one_pose: bool = False

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -66,9 +67,14 @@ class Stage:
             model, tuple(((part_of[p], 0.0),) if p in part_of else () for p in range(count))
         )
 
+    @cached_property
+    def placed(self) -> np.ndarray:
+        """The points that it places."""
+        return np.flatnonzero([bool(attachments) for attachments in self.attachments])
+
     def score_view(self, pyramid: ImagePyramid, view: View) -> Heatmaps:
         encoded = self.model.appearance.encode(pyramid.draw(view))
-        stage = self._reflected if view.mirrored else self
+        stage = self._reflected if view.mirrored and self.flip_indices else self
         return Heatmaps(stage, view, encoded, self.model.unaries(encoded))
 
     @cached_property
@@ -137,14 +143,31 @@ class Heatmaps:
         """Squared view pixels from an image point to ``reach`` along each of a part's states."""
         return self.encoded.states[part].squared_gaps(self.view.from_image(xy), reach)
 
-    def suppressed(self, xy: np.ndarray, radius: float) -> Heatmaps:
-        """These heatmaps with each point barred from within ``radius`` image pixels of ``xy``."""
-        unaries = list(self.unaries)
-        for point, attachments in zip(xy, self.stage.attachments, strict=True):
-            for part, reach in attachments:
-                near = self.squared_gaps(part, reach, point) < (radius * self.view.zoom) ** 2
-                unaries[part] = np.where(near, FORBIDDEN, unaries[part])
+    def suppressed(self, poses: np.ndarray, radius: float | np.ndarray) -> Heatmaps:
+        """These heatmaps with every part `barred`."""
+        unaries = self.barred(self.unaries, poses, radius, range(len(self.unaries)))
         return Heatmaps(self.stage, self.view, self.encoded, unaries)
+
+    def barred(
+        self,
+        scores: Sequence[np.ndarray],
+        poses: np.ndarray,
+        radius: float | np.ndarray,
+        parts: Container[int],
+    ) -> list[np.ndarray]:
+        """The parts' ``scores``, with each point forbidden near where some pose has it.
+
+        ``poses`` is one or more ``(points, 2)``, and ``radius`` one for all or each, in the image.
+        """
+        scores, poses = list(scores), poses.reshape(-1, *poses.shape[-2:])
+        limits = np.broadcast_to((radius * self.view.zoom) ** 2, len(poses))
+        for point, attachments in enumerate(self.stage.attachments):
+            for part, reach in attachments:
+                if part in parts:
+                    places = zip(poses[:, point], limits, strict=True)
+                    near = (self.squared_gaps(part, reach, xy) < limit for xy, limit in places)
+                    scores[part] = np.where(reduce(np.logical_or, near), FORBIDDEN, scores[part])
+        return scores
 
     def points(self, states: np.ndarray) -> np.ndarray:
         """``(poses, points, 2)`` image pixels for ``(poses, parts)`` states; NaN if unplaced."""

@@ -128,12 +128,10 @@ class Counting:
             shares = distances / self._size(truth, predicted.size)
             gaps[row] = np.median(np.nan_to_num(shares, nan=1), axis=1)
         pairs = closest_pairs(gaps, FOUND_WITHIN)
-        # Objects that the edge cuts off are often left unlabelled.
-        low, high = self._usual / 2, np.subtract(predicted.size, self._usual / 2)
         extras = [
             index
             for index in sorted(set(range(len(poses))) - set(pairs.values()))
-            if ((low < (middle := np.nanmedian(xy[index], axis=0))) & (middle < high)).all()
+            if not near_edge(np.nanmedian(xy[index], axis=0), self._usual, predicted.size)
         ]
         return Tally(predicted, pairs, [t for t in range(len(truths)) if t not in pairs], extras)
 
@@ -150,3 +148,8 @@ def closest_pairs(gaps: np.ndarray, limit: float = np.inf) -> dict[int, int]:
             if len(pairs) == min(gaps.shape):
                 break
     return dict(sorted(pairs.items()))
+
+
+def near_edge(middle: np.ndarray, size: float, image_size: tuple[int, int]) -> bool:
+    """Whether an object there may be cut off. People often leave such objects unlabelled."""
+    return bool(np.minimum(middle, image_size - middle).min() <= size / 2)

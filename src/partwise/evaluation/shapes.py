@@ -59,7 +59,7 @@ def shape_agreement(truth: np.ndarray, predicted: np.ndarray) -> ShapeAgreement 
     mean = _mean_shape(_normalised(true))
     true_residuals, residuals = _residuals(true, mean), _residuals(guess, mean)
     _, spreads, axes = np.linalg.svd(true_residuals, full_matrices=False)
-    if not (count := min(int((spreads > 1e-6).sum()), _AXES)):
+    if not (count := min(int((spreads > 1e-3).sum()), _AXES)):
         return None
     covariances = ((residuals @ axes[:count].T) * (true_residuals @ axes[:count].T)).sum(axis=0)
     turns, centred = _turns(_normalised(true), mean), true - true.mean(axis=1, keepdims=True)

@@ -21,6 +21,11 @@ def has_bfloat16(device: str) -> bool:
     return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def is_quick(device: str) -> bool:
+    """Whether it is a GPU, or a processor with bfloat16."""
+    return device != "cpu" or has_bfloat16(device)
+
+
 def fastest_precision(device: str) -> AbstractContextManager[Any]:
     import torch
 

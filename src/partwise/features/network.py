@@ -1,6 +1,6 @@
 """A small U-shaped convolutional network from pixels to heatmaps, run without torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ from partwise.features.levels import gather
 #: Pixels between the heatmaps' cells, and the number that a view's sides must divide by.
 STRIDE, MULTIPLE = 4, 32
 #: Channels at strides 4, 8, 16 and 32.
-_WIDTHS = (24, 48, 64, 96)
+NARROW, WIDE = (24, 48, 64, 96), (32, 64, 96, 128)
 #: Brightness is taken against its mean over this many cells, plus this many grey levels.
 _SURROUND, _DARK = 25, 16
 #: Cells multiplied at once: enough for an efficient product, few enough to stay in cache.
@@ -31,16 +31,18 @@ class Layer(NamedTuple):
     stride: int = 1
 
 
-def layers(inputs: int, outputs: int, tokens: int) -> dict[str, Layer]:
+def layers(
+    inputs: int, outputs: int, tokens: int, widths: Sequence[int] = NARROW
+) -> dict[str, Layer]:
     """The layers by name, for so many channels of input, heatmaps and DINOv2 tokens."""
-    table, widths = {}, (inputs, *_WIDTHS)
-    for level, width in enumerate(_WIDTHS):
-        table[f"down{level}"] = Layer(widths[level], width, stride=2 if level else 1)
+    table, before = {}, (inputs, *widths)
+    for level, width in enumerate(widths):
+        table[f"down{level}"] = Layer(before[level], width, stride=2 if level else 1)
         table[f"mix{level}"] = Layer(width, width)
     for level in (3, 2, 1):
-        table[f"up{level}"] = Layer(_WIDTHS[level], _WIDTHS[level - 1], 3 if level == 1 else 1)
-    table |= {"tokens": Layer(tokens, _WIDTHS[1], 1)} if tokens else {}
-    return table | {"fuse": Layer(_WIDTHS[0], _WIDTHS[0]), "head": Layer(_WIDTHS[0], outputs, 1)}
+        table[f"up{level}"] = Layer(widths[level], widths[level - 1], 3 if level == 1 else 1)
+    table |= {"tokens": Layer(tokens, widths[1], 1)} if tokens else {}
+    return table | {"fuse": Layer(widths[0], widths[0]), "head": Layer(widths[0], outputs, 1)}
 
 
 def forward(
@@ -51,7 +53,7 @@ def forward(
 ) -> Tensor:
     """The wiring, for arrays and for torch alike. ``add`` enlarges its second map to its first."""
     skips = []
-    for level in range(len(_WIDTHS)):
+    for level in range(len(NARROW)):
         inputs = layer(f"mix{level}", layer(f"down{level}", inputs))
         if level == 1 and tokens is not None:
             inputs = add(inputs, layer("tokens", tokens))

@@ -119,9 +119,13 @@ class Beliefs:
 
     @cached_property
     def _decoded(self) -> tuple[np.ndarray, float]:
+        return self.decode_from(self.below)
+
+    def decode_from(self, totals: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
+        """`decode` and `peak`, with each root at the best of ``totals``: `below`, masked."""
         states, score = np.zeros(len(self.tree), np.int64), 0.0
         for root in self.tree.roots:
-            states[root], own = best_state(self.below[root])
+            states[root], own = best_state(totals[root])
             score += own
         for parent, child in self.tree.edges:
             states[child], own = best_state(self._conditional(child, states[parent]))

@@ -21,13 +21,9 @@ def example_loss(model: PartModel, example: Example) -> tuple[float, np.ndarray]
 
 
 def residuals(
-    model: PartModel, example: Example, may_be_absent: bool = False
+    model: PartModel, example: Example
 ) -> tuple[float, list[np.ndarray], dict[int, np.ndarray]]:
-    """The loss, with its gradients on each part's heatmap and on each edge's weights, by child.
-
-    With ``may_be_absent``, "no object" is one more outcome, of score 0. That gives scores an
-    absolute meaning, and lets an `Example.empty` view be learned from.
-    """
+    """The loss, with its gradients on each part's heatmap and on each edge's weights, by child."""
     encoded, targets = example.encoded, example.targets
     unaries = model.unaries(encoded)
     loss = -sum(
@@ -38,7 +34,7 @@ def residuals(
     for part, states in example.excluded.items():
         unaries[part].ravel()[states] = FORBIDDEN
     beliefs = model.beliefs(encoded, unaries, soft=True)
-    total = float(np.logaddexp(beliefs.total, 0)) if may_be_absent else beliefs.total
+    total = float(np.logaddexp(beliefs.total, 0)) if example.may_be_absent else beliefs.total
     loss += total
     marginals, pairs = beliefs.expectations()
     if total > beliefs.total + 1e-6:

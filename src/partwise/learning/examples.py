@@ -27,8 +27,9 @@ class Example:
     drawn
         One state drawn from each target, at which it is held while unlabelled parts are summed out.
         Without it, a flexible model can lower its loss by favouring a different one in each term.
-    empty
-        The view shows no object.
+    may_be_absent, empty
+        "No object" is one more outcome, of score 0, which gives scores an absolute meaning; and
+        it is the true one.
     """
 
     encoded: EncodedView
@@ -37,9 +38,14 @@ class Example:
     excluded: dict[int, np.ndarray] = field(default_factory=dict)
     right: dict[int, np.ndarray] = field(default_factory=dict)
     drawn: Sequence[Target | None] = ()
+    may_be_absent: bool = False
     empty: bool = False
     #: The labelled edges' features, kept by the learner that first needs them.
     pair_features: dict[int, np.ndarray] | None = field(default=None, repr=False)
+
+    @staticmethod
+    def of_nothing(encoded: EncodedView) -> "Example":
+        return Example(encoded, [None] * len(encoded.states), may_be_absent=True, empty=True)
 
 
 def others_states(

@@ -57,11 +57,13 @@ class NetworkLearner:
         Any example, for the numbers of channels.
     """
 
-    def __init__(self, model: PartModel, first: NetworkExample, seed: int) -> None:
+    def __init__(
+        self, model: PartModel, first: NetworkExample, widths: Sequence[int], seed: int
+    ) -> None:
         assert isinstance(model.appearance, LearnedAppearance)
         self._model, self._appearance, self._device = model, model.appearance, best_device()
         tokens = 0 if first.tokens is None else first.tokens.shape[2]
-        table = layers(first.inputs.shape[2], sum(model.appearance.types), tokens)
+        table = layers(first.inputs.shape[2], sum(model.appearance.types), tokens, widths)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self._module, self._mean = (
@@ -161,7 +163,7 @@ def heatmap_gradient(
     appearance = model.appearance
     assert isinstance(appearance, LearnedAppearance)
     encoded = appearance.from_heatmaps(np.ascontiguousarray(heatmaps))
-    loss, marginals, pairs = residuals(model, replace(example, encoded=encoded), may_be_absent=True)
+    loss, marginals, pairs = residuals(model, replace(example, encoded=encoded))
     gain = model.weights[0]
     return loss, gain * np.concatenate(marginals), model.expected(encoded, marginals, pairs)
 

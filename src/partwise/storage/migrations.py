@@ -37,6 +37,10 @@ def _from_version_1(records: list[Record], arrays: Arrays) -> None:
         if record["class"] == "calibration":
             curve = [record["fields"][name] for name in ("threshold", "softness")]
             record["fields"]["presence_curve"] = None if curve[0] is None else curve
+        if record["class"] == "summary":
+            record["fields"] |= {"heldout_measures": [], "part_bias": []}
+        if record["class"] == "closer-look":
+            record["fields"]["verifies"] = False
     arrays |= {"no digests": np.zeros(0, np.uint64), "no redness": np.zeros(0)}
     records[-1]["fields"] |= {
         "training_digests": {"array": "no digests"},
@@ -44,13 +48,10 @@ def _from_version_1(records: list[Record], arrays: Arrays) -> None:
         "retry_below": {"float": "-inf"},
         "position_prior": None,
         "brightness": 0.0,
+        "individuals": None,
+        "other_orientations": None,
+        "propose_above": {"float": "-inf"},
     }
 
 
-def _from_version_2(records: list[Record], arrays: Arrays) -> None:
-    for record in records:
-        if record["class"] == "summary":
-            record["fields"] |= {"heldout_measures": [], "part_bias": []}
-
-
-_STEPS: dict[int, Callable[[list[Record], Arrays], None]] = {1: _from_version_1, 2: _from_version_2}
+_STEPS: dict[int, Callable[[list[Record], Arrays], None]] = {1: _from_version_1}

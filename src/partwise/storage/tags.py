@@ -11,7 +11,9 @@ from partwise.detector.calibration import Calibration
 from partwise.detector.closer_look import AlignedWindow, CloserLook
 from partwise.detector.detector import Detector
 from partwise.detector.hidden_parts import HiddenOffsets
+from partwise.detector.individuals import Individuals
 from partwise.detector.mean_shape import MeanShape
+from partwise.detector.orientations import OtherOrientations
 from partwise.detector.polish import Polish
 from partwise.detector.position_prior import PositionPrior
 from partwise.detector.scales import SearchScales
@@ -34,17 +36,20 @@ from partwise.model.pairwise.springs import Springs
 from partwise.model.parts import PartModel
 from partwise.model.priors import Heading, Places
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 2
 
 TAGS: dict[str, tuple[type, str]] = {
     "detector": (
         Detector,
         "skeleton colour search scales refiners estimator calibration summary training_digests "
-        "redness retry_below position_prior brightness",
+        "redness retry_below position_prior brightness propose_above individuals "
+        "other_orientations",
     ),
     "skeleton": (Skeleton, "names edges sticks category"),
     "scales": (SearchScales, "zooms side relative fallback_zooms fallback_below mirror prior"),
     "position-prior": (PositionPrior, "low high ramp"),
+    "orientations": (OtherOrientations, "mirror below cost"),
+    "individuals": (Individuals, "names means precision"),
     "calibration": (
         Calibration,
         "weights offsets visibility inflation threshold softness presence_curve",
@@ -56,7 +61,7 @@ TAGS: dict[str, tuple[type, str]] = {
     ),
     "stage": (Stage, "model attachments flip_indices hidden_offsets"),
     "hidden-offsets": (HiddenOffsets, "tree hinges"),
-    "closer-look": (CloserLook, "stage mean_shape window search_zoom trust_hidden"),
+    "closer-look": (CloserLook, "stage mean_shape window search_zoom trust_hidden verifies"),
     "mean-shape": (MeanShape, "shape variances size_spread angle_spread flip_indices"),
     "window": (AlignedWindow, "zoom size origin"),
     "polish": (Polish, "magnification weights reach flip_indices"),

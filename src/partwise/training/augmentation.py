@@ -1,7 +1,7 @@
 """Geometric augmentation: jittered and mirrored views of the samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from partwise.data.transforms import View, similarity
 from partwise.detector.closer_look import AlignedWindow
 from partwise.detector.mean_shape import Alignment
+from partwise.training.crowds import Crowd
 from partwise.training.negatives import clutter
 from partwise.training.photometric import patch_over, relit
 from partwise.training.samples import Sample
@@ -18,16 +19,22 @@ from partwise.training.samples import Sample
 CLEARANCE = 0.2
 #: `WholeViews` show an image up to this many times the object's size across.
 WIDEST = 3.0
+#: The share of a crowd's negatives that are of the usual kinds, and the tries at any other.
+_NOT_MISPLACED, _ATTEMPTS = 0.1, 10
 
 
 @dataclass(frozen=True)
 class Jitter:
-    """Standard deviations of angle in radians, log size, log stretch, and shift in object sizes."""
+    """Standard deviations of angle in radians, log size, log stretch, and shift in object sizes.
+
+    A share ``rare`` of the views have them all about twice as large.
+    """
 
     angle: float = 0.0
     size: float = 0.0
     stretch: float = 0.0
     shift: float = 0.0
+    rare: float = 0.0
 
     def matrix(self, rng: np.random.Generator) -> np.ndarray:
         angle, size, stretch, shear = (min(max(z, -2.2), 2.2) for z in rng.normal(size=4).tolist())
@@ -37,6 +44,9 @@ class Jitter:
 
     def apply(self, view: View, pivot: np.ndarray, zoom: float, rng: np.random.Generator) -> View:
         """The view jittered about ``pivot``, for an object that is ``zoom`` view pixels across."""
+        if self.rare and rng.random() < self.rare:
+            wide = Jitter(2.5 * self.angle, 1.6 * self.size, 1.5 * self.stretch, 1.75 * self.shift)
+            return wide.apply(view, pivot, zoom, rng)
         matrix = self.matrix(rng)
         moved = pivot + rng.normal(size=2) * self.shift * zoom
         return View(matrix @ view.linear, matrix @ (view.shift - pivot) + moved, view.size)
@@ -172,6 +182,8 @@ class Augmenter:
         Whether every second view of a sample is mirrored.
     variants
         How many different views of a sample there are before they repeat; None for no repeats.
+    crowd
+        For `AlignedViews` of objects that have neighbours.
     """
 
     samples: Sequence[Sample]
@@ -180,6 +192,7 @@ class Augmenter:
     mirror: bool
     seed: int
     variants: int | None = None
+    crowd: Crowd | None = None
 
     def __getitem__(self, number: int) -> AugmentedSample:
         epoch, position = divmod(number, len(self.samples))
@@ -199,18 +212,41 @@ class Augmenter:
         pixels = augmented.draw()
         if isinstance(self.views, SearchViews):
             self.views.add_negatives(pixels, augmented)
+        if self.crowd:
+            self.crowd.paste_neighbour(pixels, augmented.xy, self.samples, augmented.rng)
         pixels = relit(pixels, augmented.rng)
         patch_over(pixels, 1.2 * CLEARANCE * self.views.zoom, augmented.rng)
         return pixels
 
     def negative(self, augmented: AugmentedSample, faces_one_way: bool) -> np.ndarray:
         """Pixels of the view's size with no object, or with one that faces the wrong way."""
-        pixels, rng = augmented.draw(), augmented.rng
+        rng = augmented.rng
+        for _ in range(_ATTEMPTS if self.crowd and rng.random() > _NOT_MISPLACED else 0):
+            if self.crowd and (other := self.crowd.misplaced(augmented.sample, rng)) is not None:
+                other = relit(other, rng)
+                patch_over(other, 1.2 * CLEARANCE * self.views.zoom, rng)
+                return other
+        pixels = augmented.draw()
         if faces_one_way and rng.random() < 0.4 and not len(augmented.others):
             return relit(np.ascontiguousarray(pixels[:, ::-1]), rng)
         while (other := _no_object(augmented, pixels.shape, self.views.zoom, rng.random())) is None:
             pass
         return relit(other, rng)
+
+
+def with_rare_repeated(samples: Sequence[Sample], shapes: np.ndarray) -> list[Sample]:
+    """The samples, with up to four copies of those whose aligned shape is like few others."""
+    from scipy.spatial.distance import cdist
+
+    flat = shapes[[sample.number for sample in samples]].reshape(len(samples), -1)
+    gaps = np.sort(cdist(flat, flat[:: len(flat) // 600 + 1]), axis=1)[:, :6].max(axis=1)
+    copies = np.clip(np.round(gaps / (np.median(gaps) or 1)) ** 1.5, 1, 4).astype(int)
+    # A copy needs a number of its own, or it would be jittered just like the first.
+    return [
+        replace(sample, number=sample.number + copy * len(shapes))
+        for sample, count in zip(samples, copies, strict=True)
+        for copy in range(count)
+    ]
 
 
 def _no_object(

@@ -17,7 +17,7 @@ def calibrated(
     detector: Detector, fold_models: Sequence[FoldModel], missing_is_hidden: bool
 ) -> Detector:
     """The detector with its calibration and its held-out errors set, if any were held out."""
-    if not (results := results_of(fold_models)):
+    if not (results := [result for result in results_of(fold_models) if not result.taken]):
         return detector
     by_part = part_errors(fold_models, len(detector.skeleton)).tolist()
     summary = replace(
@@ -37,7 +37,7 @@ def fit_calibration(results: Sequence[HeldOutResult], missing_is_hidden: bool) -
     cues = np.array([result.evidence.cues for result in results])
     points = seen.shape[1]
     which = np.broadcast_to(np.eye(points), (len(results), points, points))
-    fitted = _logistic(
+    fitted = fit_logistic(
         np.concatenate([cues, which], axis=2)[seen],
         right[seen],
         centre=np.r_[PRIOR_WEIGHTS, np.zeros(points)],
@@ -47,7 +47,7 @@ def fit_calibration(results: Sequence[HeldOutResult], missing_is_hidden: bool) -
     visible = np.array([result.evidence.visible for result in results])
     judged = (visible < 1) & np.array([r.truth.located | missing_is_hidden for r in results])
     odds = np.column_stack([np.ones(judged.sum()), logit(visible[judged])])
-    intercept, slope = _logistic(odds, seen[judged], np.array([0, 0.7]), np.array([0.7, 0.25]))
+    intercept, slope = fit_logistic(odds, seen[judged], np.array([0, 0.7]), np.array([0.7, 0.25]))
 
     misses = np.array([result.path[-1] - result.truth.xy for result in results])[seen]
     moments = np.array([result.evidence.moments for result in results])[seen]
@@ -59,7 +59,7 @@ def fit_calibration(results: Sequence[HeldOutResult], missing_is_hidden: bool) -
     )
 
 
-def _logistic(
+def fit_logistic(
     cues: np.ndarray, outcomes: np.ndarray, centre: np.ndarray, spread: np.ndarray
 ) -> np.ndarray:
     """Logistic regression under a Gaussian prior, which carries it when outcomes are few."""

@@ -44,7 +44,8 @@ def _counted(
 ) -> dict[str, float]:
     images = []
     for model in (model for model in fold_models if not model.stand_in):
-        search = partial(_objects, replace(model.detector, calibration=detector.calibration))
+        calibrated = replace(model.detector, calibration=detector.calibration)
+        search = partial(_objects, replace(calibrated, propose_above=detector.propose_above))
         found = model.mapper(search, dataset.whole(model.held))
         for index, (size, poses) in zip(model.held, found, strict=True):
             images.append(PredictedImage(dataset.labels.images[index], size, poses))

@@ -125,7 +125,8 @@ def _learn_stochastically(
     progress: Progress,
 ) -> Learned:
     count = int(np.clip(schedule.examples / 12, 12, _MOST_FIXED))
-    coordinates = estimate(model, list(mapper(supply, range(count))), rng, mapper)
+    examples = [one for one in mapper(supply, range(count)) if not one.empty]
+    coordinates = estimate(model, examples, rng, mapper)
     # The closed form takes every tap for independent evidence, and so is far too sure.
     start = coordinates.generative.copy()
     start[: model.appearance.size] *= 0.1

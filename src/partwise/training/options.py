@@ -85,6 +85,14 @@ class Options:
             recipes=("auto", "limbs", "rectangles"),
         ),
     ] = None
+    rotation: Annotated[
+        bool | None,
+        About(
+            "Learn the object at every angle. By default, where the labelled ones turn, or are "
+            "small or several and it costs no accuracy.",
+            recipes=("auto",),
+        ),
+    ] = None
     optimiser: Annotated[
         Literal["lbfgs", "two-stage"] | None,
         About(

@@ -15,6 +15,7 @@ from partwise.support.progress import Progress
 from partwise.support.threads import Mapper
 from partwise.training.calibration import calibrated
 from partwise.training.heldout_measures import with_heldout_measures
+from partwise.training.naming import labelled_individuals
 from partwise.training.negatives import background_files
 from partwise.training.options import Options
 from partwise.training.samples import Dataset, Resolution, load_dataset
@@ -78,7 +79,7 @@ def run_pipeline(
     labels = labels.labelled(options.first)
     _check_labels(labels, options)
     require_labelled_sizes(labels)
-    statistics = shape_statistics(labels, options.mirror)
+    statistics = shape_statistics(labels, options.mirror, options.rotation)
     backgrounds = background_files(options.negatives)
     recipe = make_recipe(TrainingRun(labels, statistics, backgrounds, options, mapper, progress))
     dataset = load_dataset(labels, statistics, recipe.resolution, options, progress)
@@ -105,6 +106,7 @@ def run_pipeline(
         summary=summary,
         training_digests=digests,
         redness=dataset.redness,
+        individuals=labelled_individuals(dataset),
         brightness=_DIMMER * dimmest,
     )
 

@@ -93,6 +93,8 @@ class Dataset:
         Small copies, by which duplicates are found.
     sharpest
         The most pixels across an object that are kept.
+    crowded
+        Images often hold several objects.
     """
 
     labels: Labels
@@ -100,6 +102,7 @@ class Dataset:
     samples: list[Sample]
     previews: list[np.ndarray]
     sharpest: float
+    crowded: bool
     _whole: dict[int, ImagePyramid] = field(default_factory=dict, repr=False)
 
     @property
@@ -164,7 +167,8 @@ def load_dataset(
         if (left := left - cost) < 0:
             break
     kept = labels.subset(order[: len(previews)])
-    return Dataset(kept, redness, samples, previews, max(near, resolution.whole))
+    sharpest = max(near, resolution.whole)
+    return Dataset(kept, redness, samples, previews, sharpest, statistics.crowded)
 
 
 def read_pyramids(

@@ -15,6 +15,8 @@ from partwise.training.sizes import ObjectSizes, box_sides, spread, with_lone_po
 _STEADIEST = 0.015
 #: Objects whose angles spread over more radians than this have no usual way up.
 _ANY_ANGLE = 0.35
+#: The share of images with several objects from which training prepares for neighbours.
+_CROWDED = 0.2
 _ORIGIN = np.zeros(2)
 
 
@@ -36,6 +38,8 @@ class ShapeStatistics:
         The flip indices, if an object's mirror image is as likely as the object itself.
     named_flip
         The flip indices that the points' names give, whether or not it is symmetric.
+    crowded
+        Images often hold several objects.
     """
 
     mean_shape: MeanShape
@@ -46,15 +50,21 @@ class ShapeStatistics:
     any_angle: bool
     symmetry: tuple[int, ...]
     named_flip: tuple[int, ...]
+    crowded: bool
 
     @property
     def flip_indices(self) -> tuple[int, ...]:
         """Each point's index in a mirror image; empty unless it is symmetric or faces both ways."""
         return self.symmetry or self.mean_shape.flip_indices
 
+    def at_any_angle(self) -> "ShapeStatistics":
+        return replace(self, any_angle=True, mean_shape=replace(self.mean_shape, angle_spread=FREE))
 
-def shape_statistics(labels: Labels, mirror: bool | None = None) -> ShapeStatistics:
-    """Study the labelled objects. ``mirror`` overrules the test of whether they are symmetric."""
+
+def shape_statistics(
+    labels: Labels, mirror: bool | None = None, rotation: bool | None = None
+) -> ShapeStatistics:
+    """Study the labelled objects. ``mirror`` and ``rotation`` overrule the tests for those."""
     xy = np.array([instance.xy for image in labels for instance in image.objects])
     counts = [len(image.objects) for image in labels]
     image_sizes = np.repeat([i.size or image_size(i.source) for i in labels], counts, axis=0)
@@ -72,7 +82,8 @@ def shape_statistics(labels: Labels, mirror: bool | None = None) -> ShapeStatist
     expected = sizes.expected
     angles = np.array([alignment.angle for alignment in alignments])
     # Parts that move independently also turn the best fit, but they leave it a poor one.
-    any_angle = spread(angles) > max(_ANY_ANGLE, 4 * np.sqrt(np.median(mean_shape.variances)))
+    turns = spread(angles) > max(_ANY_ANGLE, 4 * np.sqrt(np.median(mean_shape.variances)))
+    any_angle = bool(turns if rotation is None else rotation)
     mean_shape = replace(
         mean_shape,
         size_spread=float(np.hypot(_typical(np.log(sizes.pixels) - np.log(expected)), 0.05)),
@@ -85,7 +96,9 @@ def shape_statistics(labels: Labels, mirror: bool | None = None) -> ShapeStatist
     shapes = _aligned(mean_shape, xy, alignments)
     symmetry: tuple[int, ...] = ()
     if mirror is not False and not mean_shape.flip_indices:
-        symmetry = _symmetry(mean_shape, shapes, named) or (assumed if mirror else ())
+        # An animal with a left and a right that is seen from above may just favour one turn.
+        otherwise = assumed if mirror or (named and any_angle) else ()
+        symmetry = _symmetry(mean_shape, shapes, named, labels.skeleton.names) or otherwise
     return ShapeStatistics(
         mean_shape,
         alignments,
@@ -95,6 +108,7 @@ def shape_statistics(labels: Labels, mirror: bool | None = None) -> ShapeStatist
         any_angle,
         symmetry,
         assumed,
+        bool(np.mean(np.array(counts) > 1) >= _CROWDED),
     )
 
 
@@ -183,12 +197,12 @@ def _typical(values: np.ndarray) -> float:
 
 
 def _symmetry(
-    mean_shape: MeanShape, shapes: np.ndarray, named: tuple[int, ...] | None
+    mean_shape: MeanShape, shapes: np.ndarray, named: tuple[int, ...] | None, names: Sequence[str]
 ) -> tuple[int, ...]:
     """The flip indices, if mirrored objects lie as near the labels as those do to each other."""
     few = shapes[:: len(shapes) // 200 + 1]
     unpaired = tuple(range(len(mean_shape.shape)))
-    for flip_indices in [named] if named else [unpaired, flip_by_symmetry(mean_shape.shape)]:
+    for flip_indices in [named] if named else [unpaired, flip_by_symmetry(mean_shape.shape, names)]:
         mirror = replace(mean_shape, flip_indices=flip_indices)
         reflected = _aligned(mirror, few, [mirror.align(one, 1.0, True) for one in few])
         # Without names to vouch for it, a pairing must be plain from the mean shape too.

@@ -10,6 +10,7 @@ import numpy as np
 from partwise.detector.detector import Detector
 from partwise.detector.search import ScoredImage
 from partwise.support.threads import Mapper
+from partwise.training.calibration import fit_logistic
 from partwise.training.negatives import clutter
 from partwise.training.options import Options
 from partwise.training.samples import Dataset, LabelledPyramid
@@ -17,6 +18,8 @@ from partwise.training.validation import FoldModel, found_objects
 
 #: Images of each kind of negative that are scored.
 _NEGATIVES = 6
+#: The fewest right, and wrong, held-out detections from which a crowd's threshold is fitted.
+_LEAST_OUTCOMES = 4
 
 
 class ThresholdRule(NamedTuple):
@@ -54,7 +57,8 @@ def with_threshold(
 
     The negatives are drawn clutter, and the best thing that is no object in the user's own images.
     The kind that typically scores higher counts. For presence, that thing must be far from
-    every object, and so what would be left if they were gone.
+    every object, and so what would be left if they were gone. In a crowd, the held-out images'
+    own right and wrong detections set both, unless that is lower.
     """
     count, samples = len(dataset.labels), dataset.samples
     size = np.median([np.minimum(s.pyramid.size, 6 * s.alignment.size) for s in samples], axis=0)
@@ -74,10 +78,34 @@ def with_threshold(
     extra, far = (np.median([s for s in kind if s is not None] or [negative]) for kind in kinds)
     threshold, softness = rule.place(scores, max(negative, extra))
     curve = min((threshold, softness), rule.place(scores, max(negative, far)))
+    if dataset.crowded and (learned := _crowd_threshold(fold_models)):
+        threshold, softness = curve = max(learned[0], curve[0]), learned[1]
+        detector = replace(detector, propose_above=learned[2])
     calibration = replace(
         detector.calibration, threshold=threshold, softness=softness, presence_curve=curve
     )
     return replace(detector, calibration=calibration)
+
+
+def _crowd_threshold(fold_models: Sequence[FoldModel]) -> tuple[float, float, float] | None:
+    """The threshold, its softness and `Detector.propose_above`, from what held-out images gave."""
+    images = [image for model in fold_models if not model.stand_in for image in model.images]
+    right = np.array([scores for image in images for scores in image.found])
+    wrong = np.array([scores for image in images for scores in image.false_alarms])
+    if min(len(right), len(wrong)) < _LEAST_OUTCOMES:
+        return None
+    high, low = np.median(right, axis=0), np.median(wrong, axis=0)
+    middle, gap = (high + low) / 2, np.maximum(high - low, 1e-3)
+    scores = (np.r_[right[:, 0], wrong[:, 0]] - middle[0]) / gap[0]
+    cues, outcomes = np.column_stack([np.ones(len(scores)), scores]), np.arange(len(scores))
+    prior = np.array([0, 8.0]), np.array([3, 4.0])
+    intercept, slope = fit_logistic(cues, outcomes < len(right), *prior)
+    softness = gap[0] / max(slope, 1)
+    # Objects in another recording score lower, while what is no object scores much the same.
+    above_wrong = np.quantile(wrong, 0.95, axis=0) + gap / 10
+    threshold = min(middle[0] - intercept * softness, above_wrong[0])
+    weakest = np.quantile(right[:, 1], 0.03) - gap[1] / 4
+    return float(threshold), float(softness), float(min(weakest, above_wrong[1]))
 
 
 def _clutter_score(detector: Detector, shape: tuple[int, ...], seed: int, number: int) -> float:

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from partwise.data.labels import Instance, Labels
-from partwise.data.pose import TOLERANCE, object_size
+from partwise.data.pose import object_size
 from partwise.detector.calibration import Evidence
+from partwise.detector.detection import Detection
 from partwise.detector.detector import Detector
 from partwise.detector.search import ScoredImage
+from partwise.evaluation.counting import FOUND_WITHIN, near_edge
 from partwise.evaluation.splits import groups, held_out_folds
 from partwise.support.lazy import cached_property
 from partwise.support.threads import Mapper
@@ -25,6 +28,8 @@ _MOST_TRIED = 50
 #: An error counts as no more than this share of the object's size when models are compared, so
 #: that one lost object does not decide between them.
 _WORST = 0.3
+#: In a crowd, at least this many more objects are sought than there are, to see what comes next.
+_SURPLUS = 2
 
 
 @dataclass(eq=False)
@@ -35,6 +40,8 @@ class HeldOutResult:
     ----------
     path : (passes, points, 2) array
         The points after the search and after each further pass.
+    taken
+        The detection was nearer to another labelled object, so this one was missed.
     """
 
     truth: Instance
@@ -43,6 +50,7 @@ class HeldOutResult:
     evidence: Evidence
     score: float
     search_score: float
+    taken: bool = False
 
     @property
     def errors(self) -> np.ndarray:
@@ -52,6 +60,14 @@ class HeldOutResult:
     def offsets(self, after: int = -1) -> np.ndarray:
         """``(n, 2)``: where a pass left each labelled point, from its label, in object sizes."""
         return (self.path[after] - self.truth.xy)[self.truth.located] / self.size
+
+
+class HeldOutImage(NamedTuple):
+    """Its objects' results; and the final and the search's score of each right and wrong find."""
+
+    results: list[HeldOutResult]
+    found: list[tuple[float, float]]
+    false_alarms: list[tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +92,13 @@ class FoldModel:
         return replace(self, detector=detector)
 
     @cached_property
+    def images(self) -> list[HeldOutImage]:
+        job = partial(_try_image, self.detector, self.dataset.crowded)
+        return list(self.mapper(job, self.dataset.whole(self.held)))
+
+    @property
     def results(self) -> list[HeldOutResult]:
-        tried = self.mapper(partial(_try_image, self.detector), self.dataset.whole(self.held))
-        return [result for some in tried for result in some]
+        return [result for image in self.images for result in image.results]
 
 
 def choose_folds(
@@ -115,14 +135,13 @@ def results_of(models: Sequence[FoldModel]) -> list[HeldOutResult]:
 def found_objects(models: Sequence[FoldModel]) -> list[HeldOutResult]:
     """The results whose object was found, however well its parts were; all, if none was."""
     results = results_of([model for model in models if not model.stand_in])
-    return [
-        one for one in results if np.nanmedian(one.errors) < 4 * TOLERANCE * one.size
-    ] or results
+    return [one for one in results if np.nanmedian(one.errors) < FOUND_WITHIN * one.size] or results
 
 
 def part_errors(models: Sequence[FoldModel], points: int) -> np.ndarray:
     """Each point's mean error in pixels; NaN if it was never tried."""
-    errors = np.array([result.errors for result in results_of(models)]).reshape(-1, points)
+    results = [result for result in results_of(models) if not result.taken]
+    errors = np.array([result.errors for result in results]).reshape(-1, points)
     return np.ma.masked_invalid(errors).mean(axis=0).filled(np.nan)
 
 
@@ -143,15 +162,35 @@ def gain(before: Sequence[FoldModel], after: Sequence[FoldModel]) -> tuple[float
     return shares.mean(), shares.std() / np.sqrt(len(shares) - 1) if len(shares) > 1 else np.inf
 
 
-def _try_image(detector: Detector, image: LabelledPyramid) -> list[HeldOutResult]:
-    (pyramid, objects), results = image, []
+def _try_image(detector: Detector, crowded: bool, image: LabelledPyramid) -> HeldOutImage:
+    (pyramid, objects), tried = image, HeldOutImage([], [], [])
     scored, count = ScoredImage(detector, pyramid), len(objects)
+    if crowded or count > 1:
+        detections = scored.detections(count + count // 2 + _SURPLUS)
+    else:
+        detections = [scored.detection()]
+    found, truths = np.array([one.xy for one in detections]), np.array([one.xy for one in objects])
+    sizes = [object_size(xy, scored.size) for xy in truths]
+    gaps = np.linalg.norm(found[:, None] - truths, axis=3)
     # As in real use, the best few are taken without knowing which are right.
-    taken = scored.detections(count + 1)[:count] if count > 1 else [scored.detection()]
-    found = np.array([detection.xy for detection in taken])
-    for truth in objects:
-        best = taken[np.nanmean(np.linalg.norm(found - truth.xy, axis=2), axis=1).argmin()]
-        size, path = object_size(truth.xy, scored.size), np.array([p.xy for p in best.passes])
+    means = np.nanmean(gaps[:count], axis=2)
+    for index, (truth, size) in enumerate(zip(objects, sizes, strict=True)):
+        best = detections[nearest := int(means[:, index].argmin())]
+        path, scores = np.array([one.xy for one in best.passes]), _scores(best)
+        taken = bool(means[nearest].argmin() != index)
         evidence = Evidence.of(best, scored.size)
-        results.append(HeldOutResult(truth, size, path, evidence, best.score, best.passes[0].score))
-    return results
+        tried.results.append(HeldOutResult(truth, size, path, evidence, *scores, taken))
+
+    # A partly labelled object is no smaller than the others.
+    shares = np.nanmedian(gaps, axis=2) / np.maximum(sizes, np.median(sizes) / 2)
+    for detection, own in zip(detections, shares, strict=True):
+        if own.min() < FOUND_WITHIN:
+            tried.found.append(_scores(detection))
+            shares[:, own.argmin()] = np.inf
+        elif not near_edge(np.median(detection.xy, axis=0), np.median(sizes), scored.size):
+            tried.false_alarms.append(_scores(detection))
+    return tried
+
+
+def _scores(detection: Detection) -> tuple[float, float]:
+    return detection.score, detection.passes[0].score

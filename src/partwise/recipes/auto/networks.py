@@ -9,7 +9,8 @@ import numpy as np
 from partwise.detector.closer_look import CloserLook
 from partwise.detector.detector import Detector
 from partwise.detector.stage import Stage
-from partwise.features.network import STRIDE, network_inputs
+from partwise.features.devices import best_device, is_quick
+from partwise.features.network import NARROW, STRIDE, WIDE, network_inputs
 from partwise.learning.examples import Example
 from partwise.learning.network import BATCH, NetworkExample, NetworkLearner
 from partwise.model.appearance.network import LearnedAppearance
@@ -19,13 +20,16 @@ from partwise.model.terms import EncodedView
 from partwise.recipes.auto.passes import Passes
 from partwise.recipes.auto.stages import ExampleSupply, StageTrainer
 from partwise.support.progress import retitled
-from partwise.training.augmentation import AlignedViews, Jitter
+from partwise.training.augmentation import AlignedViews, Jitter, with_rare_repeated
 from partwise.training.photometric import relit
 from partwise.training.samples import Sample
 from partwise.training.validation import FoldModel, error, gain, offsets_of
 
 #: A network can learn to bear far more than templates can.
 _JITTER = Jitter(0.1, 0.1, 0.04, 0.04)
+#: From this many objects, it pays to dwell on rare poses and to jitter some views far more; and
+#: from this many, to widen the network where bfloat16 leaves the time.
+_MANY, _VERY_MANY = 300, 400
 #: By the number of objects, the millions of view pixels that the networks learn from in all.
 _MEGAPIXELS = (40, 200, 400, 700), (450, 500, 500, 2100)
 #: The same over DINOv2's tokens, and how many views have them.
@@ -41,16 +45,19 @@ _SEARCH_GAIN = 0.02
 
 @dataclass(frozen=True, eq=False)
 class NetworkViews:
-    """Views by number as a network takes them. One in each batch shows no object."""
+    """Views by number, for a network. One in each batch shows no object; in a crowd, two."""
 
     examples: ExampleSupply
     faces_either_way: bool
 
     def __call__(self, number: int) -> NetworkExample:
         augmenter, templates = self.examples.augmenter, self.examples.templates
-        one, tokens = augmenter[number], None
         rng = np.random.default_rng([augmenter.seed, 3, number])
-        empty = number % BATCH == BATCH - 1 and not self.examples.tokens
+        every = BATCH // 2 if augmenter.crowd else BATCH
+        empty = number % every == every - 1 and not self.examples.tokens
+        # Counting only the views with an object gives every sample its turn as one.
+        one, tokens = augmenter[number if self.examples.tokens else number - number // every], None
+        one = one._replace(rng=rng) if empty else one
         pixels = augmenter.negative(one, self.faces_either_way) if empty else augmenter.pixels(one)
         if self.examples.tokens:
             # These views repeat, so their light changes and some channels and tokens drop out.
@@ -63,8 +70,9 @@ class NetworkViews:
         states = grids(templates.types, templates.hideable, *inputs.shape[:2], STRIDE)
         encoded = EncodedView(states, None)
         if empty:
-            return NetworkExample(inputs, None, Example(encoded, [None] * len(states), empty=True))
+            return NetworkExample(inputs, None, Example.of_nothing(encoded))
         example = self.examples.labelled(one, encoded)
+        example.may_be_absent = True
         example.drawn = [target and target.draw(rng) for target in example.targets]
         return NetworkExample(inputs, tokens, example)
 
@@ -123,8 +131,13 @@ class PassNetwork:
         assert isinstance(templates, Templates)
         appearance = LearnedAppearance(None, templates.types, templates.hideable)
         first = self._supply(trainer.dataset.samples)(0)
-        model = replace(trainer.model, appearance=appearance)
-        self.learner = NetworkLearner(model, first, trainer.run.options.seed)
+        statistics = trainer.run.statistics
+        # A prior on places pulls rare poses the wrong way, but in a crowd it says whose part it is.
+        priors = trainer.model.priors if statistics.crowded else ()
+        model = replace(trainer.model, appearance=appearance, priors=priors)
+        wide = len(statistics.shapes) >= _VERY_MANY and not statistics.crowded
+        widths = WIDE if wide and is_quick(best_device()) else NARROW
+        self.learner = NetworkLearner(model, first, widths, trainer.run.options.seed)
         # A tiny view, or one with very many heatmaps, takes longer than its pixels say.
         pixels = max(first.inputs[..., 0].size * STRIDE**2, 12_000)
         self._view_pixels = pixels * max(0.5 + sum(templates.types) / 70, 1)
@@ -137,10 +150,15 @@ class PassNetwork:
 
     def _supply(self, samples: Sequence[Sample]) -> NetworkViews:
         trainer = self._trainer
-        augmenter = trainer.augmenter(samples)
-        if isinstance(augmenter.views, AlignedViews) and not augmenter.variants:
-            augmenter = replace(augmenter, views=replace(augmenter.views, jitter=_JITTER))
-        either_way = bool(trainer.run.statistics.mean_shape.flip_indices)
+        augmenter, statistics = trainer.augmenter(samples), trainer.run.statistics
+        if isinstance(augmenter.views, AlignedViews) and not (
+            augmenter.variants or augmenter.crowd
+        ):
+            many = len(statistics.shapes) >= _MANY
+            views = replace(augmenter.views, jitter=replace(_JITTER, rare=0.3 * many))
+            samples = with_rare_repeated(samples, statistics.shapes) if many else samples
+            augmenter = replace(augmenter, samples=samples, views=views)
+        either_way = bool(statistics.mean_shape.flip_indices)
         return NetworkViews(trainer.supply(augmenter), either_way)
 
 
@@ -160,7 +178,9 @@ def blended(stage: Stage, learned: PartModel, share: float) -> Stage:
     assert isinstance(templates, Templates) and isinstance(appearance, LearnedAppearance)
     if not share:
         return stage
-    own, springs = np.split((1 - share) * stage.model.weights, [templates.size])
-    weights = np.concatenate([own, share * learned.weights + np.r_[0, springs]])
-    model = replace(learned, appearance=replace(appearance, templates=templates))
+    ends = templates.size, stage.model.unary_terms[-1][1].stop
+    own, places, springs = np.split((1 - share) * stage.model.weights, ends)
+    gain, prior, more = np.split(share * learned.weights, [1, learned.unary_terms[-1][1].stop])
+    weights = np.concatenate([own, gain, places + (prior if len(prior) else 0), springs + more])
+    model = replace(stage.model, appearance=replace(appearance, templates=templates))
     return replace(stage, model=model.with_weights(weights))

@@ -1,6 +1,7 @@
 """The search and the closer look of one choice of features, trained together as a detector."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -9,9 +10,10 @@ import numpy as np
 from partwise.detector.closer_look import CloserLook
 from partwise.detector.detector import Detector
 from partwise.features.dino import Dino
-from partwise.recipes.auto.plan import Plan, plan_scales
+from partwise.recipes.auto.plan import Plan, plan_scales, plan_search
 from partwise.recipes.auto.stages import StageTrainer
 from partwise.training.augmentation import AlignedViews
+from partwise.training.false_alarms import false_alarms
 from partwise.training.pipeline import TrainingRun
 from partwise.training.samples import Dataset, Sample
 from partwise.training.validation import FoldModel, cross_validate
@@ -24,6 +26,23 @@ class Passes:
     def __init__(self, run: TrainingRun, dataset: Dataset, search: Plan, closer: Plan) -> None:
         self.run, self.dataset, self.deep = run, dataset, isinstance(closer.features, Dino)
         self.search, self.closer = (StageTrainer(run, dataset, plan) for plan in (search, closer))
+
+    def at_any_angle(self, models: Sequence[FoldModel]) -> tuple["Passes", list[FoldModel]]:
+        """These passes and their folds' models, with a search that has learned every angle.
+
+        The closer look stays, since its window turns with the object.
+        """
+        passes, statistics = copy(self), self.run.statistics.at_any_angle()
+        passes.run = replace(self.run, statistics=statistics)
+        plan = plan_search(statistics, self.run.options.effort)
+        passes.search, turning = StageTrainer(passes.run, self.dataset, plan), []
+        for model in models:
+            (look,) = model.detector.refiners
+            assert isinstance(look, CloserLook)
+            search = passes.train(model.samples, closer=False, fold=True)
+            look = replace(look, mean_shape=statistics.mean_shape)
+            turning.append(model.having(replace(search, refiners=(look,))))
+        return passes, turning
 
     def cross_validate(self, folds: Sequence[np.ndarray]) -> list[FoldModel]:
         return cross_validate(partial(self.train, fold=True), self.dataset, folds, self.run.mapper)
@@ -53,6 +72,13 @@ class Passes:
         distinct: int | None = None,
     ) -> Detector:
         """The detector with a newly trained closer look in place of its refiners."""
+        # DINOv2's closer look is first tried after another plan's search.
+        earlier = (one.search_zoom for one in detector.refiners if isinstance(one, CloserLook))
+        zoom = next(earlier, self.search.plan.views.zoom)
+        if crowd := self.closer.augmenter(samples, distinct).crowd:
+            self.closer.false_alarms = false_alarms(
+                detector, zoom, crowd, self.dataset, samples, self.run.mapper
+            )
         stage, learned = self.closer.fit(samples, title, share, distinct)
         hidden = np.array([sample.hidden for sample in samples])
         located = np.array([sample.located for sample in samples])
@@ -62,7 +88,8 @@ class Passes:
             stage,
             self.run.statistics.mean_shape,
             views.window,
-            self.search.plan.views.zoom,
+            zoom,
             (hidden & located).sum(axis=0) / np.maximum(hidden.sum(axis=0), 1),
+            verifies=crowd is not None,
         )
         return replace(detector, refiners=(look,), summary=learned.summary())

@@ -20,6 +20,13 @@ MOST_ZOOM = 1.5
 FALLBACK_STEP = 1.4
 _FALLBACK_PENALTY = 2.0
 _MULTIPLE = 32
+#: In a crowd the search is rough: it looks for three points, which span this many pixels.
+_BODY_PIXELS = 30
+#: How far off a search leaves the closer look's window, and how far a rough one does.
+_CLOSER_JITTER, _ROUGH_JITTER = (
+    Jitter(0.065, 0.06, 0.03, 0.022),
+    Jitter(0.13, 0.07, 0.03, 0.04, 0.2),
+)
 #: The ridge and the shrinkage for each kind of pass.
 _SEARCH, _CLOSER, _DEEP = (0.02, 0.3), (0.01, 0.15), (0.05, 3.0)
 
@@ -55,10 +62,14 @@ def plan_dino(folder: str | None) -> Dino:
 
 
 def plan_search(statistics: ShapeStatistics, effort: float, deep: Dino | None = None) -> Plan:
-    points = _spread_points(statistics)
+    rough = statistics.crowded and not deep
+    points = _body_points(statistics) if rough else _spread_points(statistics)
     # A shape that is nearly rigid can be told from its outline; loose parts need detail.
     looseness = np.sqrt(np.median(statistics.mean_shape.variances))
     zoom = np.clip(18 * np.sqrt(len(points)) * (1 + 6 * looseness), 40, 100)
+    if rough:
+        body = max(np.hypot(*np.ptp(statistics.mean_shape.shape[points], axis=0)), 0.3)
+        zoom = _BODY_PIXELS / body
     zoom = min(zoom, MOST_ZOOM * statistics.sizes.usual)
     reach = np.quantile(np.ptp(statistics.shapes, axis=1), 0.95, axis=0) * zoom
     if statistics.any_angle:
@@ -80,12 +91,16 @@ def plan_closer(statistics: ShapeStatistics, effort: float, deep: Dino | None = 
     count = len(statistics.mean_shape.shape)
     low = np.quantile(statistics.shapes.min(axis=1), 0.02, axis=0)
     high = np.quantile(statistics.shapes.max(axis=1), 0.98, axis=0)
-    affordable = np.sqrt((40_000 if deep else 55_000) / np.prod(high - low + 0.3))
+    rough = statistics.crowded and not deep
+    # In a crowd there are many windows to an image, and nearly half the examples are negatives.
+    pixels = 40_000 if deep else 30_000 if rough else 55_000
+    affordable = np.sqrt(pixels / np.prod(high - low + 0.3))
     zoom = min(64 * np.sqrt(max(count, 3)), affordable, MOST_ZOOM * statistics.sizes.usual)
     size = _rounded((high - low + 0.15) * zoom + (16 if deep else 32))
     window = AlignedWindow(float(zoom), size, (np.array(size) - 1 - (low + high) * zoom) / 2)
-    views = AlignedViews(window, Jitter(0.065, 0.06, 0.03, 0.022))
-    examples = _examples(statistics, 1400 * min(1, np.sqrt(25 / count)), effort)
+    views = AlignedViews(window, _ROUGH_JITTER if statistics.crowded else _CLOSER_JITTER)
+    usual = (3000 if rough else 1400) * min(1, np.sqrt(25 / count))
+    examples = _examples(statistics, usual, effort)
     points = np.arange(count)
     if deep:
         return Plan(views, deep, points, 1, *_DEEP, examples, _distinct(statistics, effort))
@@ -119,13 +134,22 @@ def _rounded(size: np.ndarray) -> tuple[int, int]:
 
 
 def _spread_points(statistics: ShapeStatistics) -> np.ndarray:
-    """All the points or, of many, a few steady ones that lie far apart."""
+    """All the points or, of many, a dozen."""
+    count = len(statistics.mean_shape.shape)
+    return np.arange(count) if count <= _SEARCHED_POINTS else _steady_points(statistics, 12, 0.25)
+
+
+def _body_points(statistics: ShapeStatistics) -> np.ndarray:
+    """Just enough points to tell where an object is and which way it faces."""
+    return _steady_points(statistics, 3, 1)
+
+
+def _steady_points(statistics: ShapeStatistics, count: int, power: float) -> np.ndarray:
+    """A few that lie far apart. The higher the ``power``, the more their steadiness counts."""
     shape, variances = statistics.mean_shape.shape, statistics.mean_shape.variances
-    if len(shape) <= _SEARCHED_POINTS:
-        return np.arange(len(shape))
     chosen = [int(variances.argmin())]
-    for _ in range(11):
+    for _ in range(count - 1):
         gaps = np.linalg.norm(shape[:, None] - shape[chosen], axis=2).min(axis=1)
-        chosen.append(int((gaps / variances**0.25).argmax()))
+        chosen.append(int((gaps / variances**power).argmax()))
     flip_indices = statistics.mean_shape.flip_indices
     return np.unique(chosen + [flip_indices[point] for point in chosen if flip_indices])

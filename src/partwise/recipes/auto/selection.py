@@ -13,7 +13,7 @@ from partwise.features import dino
 from partwise.recipes.auto.passes import Passes
 from partwise.recipes.auto.plan import Plan, plan_closer, plan_dino, plan_search
 from partwise.recipes.auto.polish import Polisher
-from partwise.recipes.auto.search_rules import with_search_rules
+from partwise.recipes.auto.search_rules import with_other_orientations, with_search_rules
 from partwise.recipes.auto.summary import described
 from partwise.support.errors import InputError, missing_extra
 from partwise.training.pipeline import TrainingRun
@@ -39,6 +39,9 @@ _DINO_TRIAL_VIEWS = 80
 _NETWORK_BAR, _DINO_BAR = (0.05, 1.0), (0.08, 1.3)
 #: Where DINOv2's trial gains this much, a network's is not worth its time.
 _BEYOND_NETWORK = 0.25
+#: An object below this share of the image's shorter side has room to turn. The same kind of bar
+#: is the loss at which it is not learned at every angle after all.
+_SMALL, _ROTATION_BAR = 0.3, (0.15, 1.5)
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,9 @@ class Auto:
         if run.options.features == "learned" and not dino.is_installed():
             raise missing_extra("deep", "--features learned")
         self._run, self._plans = run, _plans(run, deep=run.options.features == "deep")
-        self.resolution = Resolution(self._plans[0].views.zoom, self._plans[1].views.zoom)
+        search, closer = (plan.views.zoom for plan in self._plans)
+        # In a crowd, the closer look learns from windows anywhere in the image.
+        self.resolution = Resolution(0.6 * closer if run.statistics.crowded else search, closer)
         # With many points, each fold costs more and tells more.
         self.most_folds = 3 if len(run.labels.skeleton) <= 25 else 1
         self._notes: list[str] = []
@@ -119,6 +124,7 @@ class Auto:
     ) -> tuple[Detector, list[FoldModel]]:
         options, passes = self._run.options, Passes(self._run, dataset, *self._plans)
         best, installed = _Choice.of(passes, passes.cross_validate(folds)), dino.is_installed()
+        best = self._with_rotation(best) if self._may_turn() else best
         enough = len(dataset.samples) >= _LEAST_FOR_NETWORK
         can_learn = enough and options.chosen_learner == "conditional"
         needs_extra = not installed and best.wrong() > (_IMPERFECT if can_learn else _STRUGGLING)
@@ -130,20 +136,49 @@ class Auto:
             best = best.with_network()
 
         detector, models = best.finish()
+        detector = with_other_orientations(detector, self._run, dataset)
         models = [*models, *(replace(model, stand_in=True) for model in best.other_folds)]
         return described(detector, self._run, models, self._notes, needs_extra), models
+
+    def _may_turn(self) -> bool:
+        """Whether objects that were labelled one way up may well be animals seen from above."""
+        statistics = self._run.statistics
+        small = statistics.sizes.usual < _SMALL * statistics.image_size.min()
+        open_question = self._run.options.rotation is None and not statistics.any_angle
+        deep = self._run.options.features == "deep"
+        return open_question and not deep and (small or statistics.crowded)
+
+    def _with_rotation(self, upright: _Choice) -> _Choice:
+        """The choice with a search at every angle, unless that is clearly worse."""
+        turning = _Choice.of(*upright.passes.at_any_angle(upright.models))
+        if upright.models:
+            share, standard_error = turning.gain_over(upright)
+            if -share > max(_ROTATION_BAR[0], _ROTATION_BAR[1] * standard_error):
+                self._notes.append(
+                    f"Learning every angle raised the held-out error by {-share:.0%}, so it was "
+                    "left out. If the objects do turn, use --rotation."
+                )
+                return upright
+        self._run = turning.passes.run
+        return turning
 
     def _choose(self, templates: _Choice, folds: Sequence[np.ndarray], can_learn: bool) -> _Choice:
         """Take each costlier appearance only if a quick trial shows it to be clearly better."""
         best, imprecise = templates, error(offsets_of(templates.models)) > _PRECISE
-        quick = self._quick_dino(templates) if templates.wrong() > _STRUGGLING else None
+        statistics = self._run.statistics
+        # DINOv2 has not helped with arenas, and its closer look cannot tell neighbours apart.
+        arena = statistics.crowded and statistics.any_angle
+        struggling = templates.wrong() > _STRUGGLING and not arena
+        quick = self._quick_dino(templates) if struggling else None
         if (
             can_learn
             and imprecise
             and not (quick and quick.gain_over(templates)[0] > _BEYOND_NETWORK)
         ):
             learned = templates.with_network()
-            best = learned if self._is_better("a network", learned, best, _NETWORK_BAR) else best
+            # Held-out images seldom show the contacts in which a network gains most.
+            if statistics.crowded or self._is_better("a network", learned, best, _NETWORK_BAR):
+                best = learned
         if quick and self._is_better("DINOv2", quick, best, _DINO_BAR):
             best = _Choice.of(quick.passes, quick.passes.cross_validate(folds))
         return best

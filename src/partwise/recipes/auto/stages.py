@@ -19,12 +19,15 @@ from partwise.recipes.auto.part_types import PartTypes, build_model, cluster_typ
 from partwise.recipes.auto.plan import Plan, plan_scales
 from partwise.support.progress import retitled
 from partwise.training.augmentation import CLEARANCE, AlignedViews, AugmentedSample, Augmenter
+from partwise.training.crowds import Crowd
 from partwise.training.learners import Learned, Schedule, learn
 from partwise.training.negatives import encode_backgrounds
 from partwise.training.pipeline import TrainingRun
 from partwise.training.samples import Dataset, Sample
 
 _DINO_BATCH = 4
+#: The share of a verifying closer look's examples that show no object in their middle.
+_NEGATIVES = 0.45
 
 #: DINOv2's float16 tokens by `AugmentedSample.key`, kept so that each is computed only once.
 Tokens = dict[tuple[int, int], np.ndarray]
@@ -41,6 +44,8 @@ class ExampleSupply:
 
     def __call__(self, number: int) -> Example:
         one, features = self.augmenter[number], self.templates.features
+        if self.augmenter.crowd and one.rng.random() < _NEGATIVES:
+            return Example.of_nothing(self.templates.encode(self.augmenter.negative(one, False)))
         pixels = self.augmenter.pixels(one)
         if isinstance(features, Dino):
             maps = [*features.gradients.extract(pixels), self.tokens[one.key].astype(np.float32)]
@@ -51,18 +56,18 @@ class ExampleSupply:
     def labelled(self, one: AugmentedSample, encoded: EncodedView) -> Example:
         """A view's labels as targets among its states."""
         points = self.part_types.points
-        xy, hidden, located = (
-            one.xy[points],
-            one.hidden[points],
-            one.sample.located[one.order[points]],
-        )
+        xy, hidden = one.xy[points], one.hidden[points]
+        located = one.sample.located[one.order[points]]
         types, targets = self.part_types.types(xy, hidden), []
         for part, grid in enumerate(encoded.states):
             assert isinstance(grid, Grid)
             targets.append(grid.around(xy[part], types[part]) if located[part] else None)
+        example = Example(encoded, targets, frozenset(np.flatnonzero(hidden).tolist()))
+        if self.augmenter.crowd:
+            return replace(example, may_be_absent=True)
         reach = CLEARANCE * self.augmenter.views.zoom
         excluded = others_states(encoded, targets, xy, one.others[:, points], reach)
-        return Example(encoded, targets, frozenset(np.flatnonzero(hidden).tolist()), excluded)
+        return replace(example, excluded=excluded)
 
 
 @dataclass(eq=False)
@@ -73,12 +78,15 @@ class StageTrainer:
     ----------
     model
         The unfitted model, whose springs describe all the labels.
+    false_alarms
+        The latest search's, which a closer look in a crowd learns to reject.
     """
 
     run: TrainingRun
     dataset: Dataset
     plan: Plan
     model: PartModel = field(init=False)
+    false_alarms: Sequence[Sample] = ()
     _tokens: Tokens = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -110,7 +118,12 @@ class StageTrainer:
             samples = [s for s in samples if s.number * distinct % count < distinct] or samples
         seed = 2 * self.run.options.seed + isinstance(self.plan.views, AlignedViews)
         mirror = bool(statistics.symmetry)
-        return Augmenter(samples, self.plan.views, statistics.flip_indices, mirror, seed, variants)
+        views, crowd = self.plan.views, None
+        if statistics.crowded and isinstance(views, AlignedViews) and not variants:
+            images = {sample.image for sample in samples}
+            known = [one for one in self.false_alarms if one.image in images]
+            crowd = Crowd(statistics.mean_shape, views.window, known)
+        return Augmenter(samples, views, statistics.flip_indices, mirror, seed, variants, crowd)
 
     def supply(self, augmenter: Augmenter) -> ExampleSupply:
         """The augmenter's examples, for which DINOv2 is run now if the pass uses it."""

@@ -43,7 +43,7 @@ from partwise.tasks.prediction.inputs import Clip, GatheredInputs
 from partwise.tasks.prediction.journal import Journal, open_journal
 from partwise.tasks.prediction.per_image import ImageResult, Query, predict_clips
 from partwise.tasks.prediction.result_folder import FolderPlan
-from partwise.tasks.prediction.review import Doubt, ReviewList, doubt_in
+from partwise.tasks.prediction.review import Doubt, ReviewList, doubt_in, unusual_way
 from partwise.tasks.prediction.rows import PictureDetails, accepted_row, predicted_row
 from partwise.tasks.tracking.video import individuals, tracked
 
@@ -309,7 +309,8 @@ class _Run:
                 image = accepted_row(blank, result, label)
             else:
                 image = predicted_row(blank, result)
-                if result.problem is None and (doubt := doubt_in(image, names, expected)):
+                doubt = doubt_in(image, names, expected) or unusual_way(image, result.poses)
+                if result.problem is None and doubt:
                     batch.review.add(doubt)
             self.outcome.pictures += result.problem is None
             self.outcome.objects += len(image.instances)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from partwise.data.pose import Pose
+from partwise.data.pose import ORIENTATIONS, Pose
 from partwise.data.skeleton import Skeleton
 from partwise.support.errors import InputError
 from partwise.tasks.prediction.per_image import ImageResult
@@ -23,11 +23,12 @@ _TABLES = """
     CREATE TABLE IF NOT EXISTS run (fingerprint);
     CREATE TABLE IF NOT EXISTS finished (clip PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS pictures (
-        clip, number, width, height, time, problem, poses, thumbnail, PRIMARY KEY (clip, number)
+        clip, number, width, height, time, problem, poses, descriptors, thumbnail,
+        PRIMARY KEY (clip, number)
     );
 """
-#: Per point: x, y, confidence, visible, the covariance, and the pose's score.
-_COLUMNS = 9
+#: Per point: x, y, confidence, visible, the covariance, and the pose's score and orientation.
+_COLUMNS = 10
 
 
 class Journal:
@@ -45,8 +46,14 @@ class Journal:
         poses = b"".join(map(_packed, result.poses))
         thumbnail = None if result.thumbnail is None else result.thumbnail.tobytes()
         problem = result.problem and result.problem.encode(errors="backslashreplace").decode()
-        row = (clip, number, *(result.size or (None, None)), result.time, problem, poses, thumbnail)
-        self._database.execute("INSERT INTO pictures VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        descriptors = b"".join(
+            p.descriptor.tobytes() for p in result.poses if p.descriptor is not None
+        )
+        row = (clip, number, *(result.size or (None, None)), result.time, problem)
+        self._database.execute(
+            "INSERT INTO pictures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*row, poses, descriptors, thumbnail),
+        )
         self.counts[clip] = number + 1
         if time.monotonic() - self._committed > _COMMIT_SECONDS:
             self.commit()
@@ -61,12 +68,12 @@ class Journal:
 
     def results(self, clip: int) -> Iterator[ImageResult]:
         query = "SELECT * FROM pictures WHERE clip = ? ORDER BY number"
-        for *_, width, height, seconds, problem, poses, thumbnail in self._database.execute(
-            query, (clip,)
-        ):
+        for row in self._database.execute(query, (clip,)):
+            *_, width, height, seconds, problem, poses, descriptors, thumbnail = row
             tables = np.frombuffer(poses).reshape(-1, len(self._skeleton), _COLUMNS)
+            looks = np.frombuffer(descriptors, np.float32).reshape(len(tables) or 1, -1)
             yield ImageResult(
-                [_unpacked(self._skeleton, table) for table in tables],
+                [_unpacked(self._skeleton, *one) for one in zip(tables, looks, strict=False)],
                 None if width is None else (width, height),
                 seconds,
                 problem,
@@ -134,7 +141,9 @@ def _connect(path: Path, fingerprint: str) -> sqlite3.Connection:
         database.executescript(f"PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; {_TABLES}")
         if database.execute("SELECT fingerprint FROM run").fetchall() != [(fingerprint,)]:
             for table in ("run", "finished", "pictures"):
-                database.execute(f"DELETE FROM {table}")
+                database.execute(f"DROP TABLE {table}")
+            for statement in _TABLES.split(";"):
+                database.execute(statement)
             database.execute("INSERT INTO run VALUES (?)", (fingerprint,))
         database.commit()
     except sqlite3.DatabaseError as error:
@@ -150,11 +159,13 @@ def _packed(pose: Pose) -> bytes:
     table = np.empty((len(pose.xy), _COLUMNS))
     table[:, :2], table[:, 2], table[:, 3] = pose.xy, pose.confidence, pose.visible
     table[:, 4:8], table[:, 8] = pose.covariance.reshape(-1, 4), pose.score
+    table[:, 9] = ORIENTATIONS.index(pose.orientation)
     return table.tobytes()
 
 
-def _unpacked(skeleton: Skeleton, table: np.ndarray) -> Pose:
-    covariance = table[:, 4:8].reshape(-1, 2, 2)
+def _unpacked(skeleton: Skeleton, table: np.ndarray, descriptor: np.ndarray) -> Pose:
+    points = table[:, :2], table[:, 2], table[:, 4:8].reshape(-1, 2, 2), table[:, 3] > 0
+    score, orientation = float(table[0, 8]), ORIENTATIONS[int(table[0, 9])]
     return Pose(
-        skeleton, table[:, :2], table[:, 2], covariance, table[:, 3] > 0, float(table[0, 8])
+        skeleton, *points, score, None, descriptor if descriptor.size else None, orientation
     )

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from partwise.data.pose import Pose
 from partwise.detector.detector import Detector
+from partwise.detector.individuals import describe
 from partwise.detector.search import MOST_OBJECTS, ScoredImage
 from partwise.evaluation.duplicates import preview
 from partwise.media.lazy_images import LazyImage
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 #: How many poses of one object smoothing asks each pass for, and how many extra of several.
 _ALTERNATIVES = 4
-_SPARE_OBJECTS = 2
+_SPARES = 5
 #: Smoothing may keep an object that falls this many units of log-odds below the threshold.
 _LEEWAY = 5
 #: Pixels on a side: enough to find scene cuts.
@@ -115,6 +116,9 @@ def predict_image(
         result.thumbnail = preview(scored_image.pyramid, _THUMBNAIL, 4)
     else:
         result.poses = best_poses(scored_image, query)
+    if query.instances != 1:
+        pyramid = scored_image.pyramid
+        result.poses = [replace(p, descriptor=describe(pyramid, p.xy)) for p in result.poses]
     if query.crop is not None:
         result.poses = list(map(query.crop.restore, result.poses))
     return result
@@ -144,7 +148,9 @@ def _candidates(scored_image: ScoredImage, query: Query) -> list[Pose]:
     detector = scored_image.detector
     if query.instances is None and (least := query.least_score(detector)) is not None:
         lowest = least - _LEEWAY * detector.calibration.softness
-        return list(map(scored_image.pose, scored_image.detections(MOST_OBJECTS, lowest)))
+        return list(map(scored_image.pose, scored_image.detections(MOST_OBJECTS, lowest, _SPARES)))
     if query.instances in (None, 1):
         return list(map(scored_image.pose, scored_image.alternatives(_ALTERNATIVES)))
-    return scored_image.objects((query.instances or 1) + _SPARE_OBJECTS)
+    return list(
+        map(scored_image.pose, scored_image.detections(query.instances or 1, None, _SPARES))
+    )

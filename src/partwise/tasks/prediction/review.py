@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from partwise.data.labels import ImageSource, Instance, LabelledImage
-from partwise.data.pose import DOUBTFUL
+from partwise.data.pose import DOUBTFUL, ORIENTATIONS, Pose
 from partwise.support.errors import listing
 
 #: The most that are named, so that memory does not grow with the length of a video.
@@ -40,6 +40,12 @@ def doubt_in(image: LabelledImage, names: Sequence[str], expected: int = 0) -> D
         return Doubt(image.source, 0.0, f"{found} of {expected} objects found")
     doubts = [doubt for one in image.instances for doubt in _doubts(one, names)]
     return Doubt(image.source, *min(doubts)) if doubts else None
+
+
+def unusual_way(image: LabelledImage, poses: Sequence[Pose]) -> Doubt | None:
+    """A note on an object that lies unlike the labelled ones. It may be another side or kind."""
+    ways = [pose.orientation for pose in poses if pose.orientation != ORIENTATIONS[0]]
+    return Doubt(image.source, DOUBTFUL, f"found {ways[0]}") if ways else None
 
 
 def _doubts(one: Instance, names: Sequence[str]) -> list[tuple[float, str]]:

@@ -5,18 +5,21 @@ scores fall short, and the cost of a step is that of the cheapest pairing of two
 Viterbi's recursion finds the cheapest path, a window at a time, so memory is bounded.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice, pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from partwise.data.pose import object_size
+from partwise.data.pose import Pose, object_size
 from partwise.tasks.prediction.per_image import ImageResult
 from partwise.tasks.tracking.scene_cuts import find_scene_cuts
 
 State = tuple[int, ...]
+#: Whether two poses in an image of some size claim the same object.
+Clash = Callable[[Pose, Pose, tuple[int, int]], bool]
 
 #: Frames decided at a time, and how many on each side of them are used meanwhile.
 _BLOCK = 192
@@ -39,7 +42,7 @@ _REPLACEABLE = 3
 
 
 def smoothed(
-    results: Iterable[ImageResult], count: int | None, threshold: float = 0.0
+    results: Iterable[ImageResult], count: int | None, clash: Clash, threshold: float = 0.0
 ) -> Iterator[tuple[ImageResult, bool]]:
     """Each result with only its chosen poses, and whether a scene cut comes just before it.
 
@@ -55,7 +58,8 @@ def smoothed(
             return
         end = len(window) if len(window) < wanted else wanted - _MARGIN
         cuts = find_scene_cuts([result.thumbnail for result in window])
-        path = _cheapest_path(window, decided, cuts, count, threshold)
+        states = [_states(result, count, threshold, clash) for result in window[len(decided) :]]
+        path = _cheapest_path(window, decided, states, cuts, threshold)
         for frame in range(len(decided), end):
             result = window[frame]
             poses = [result.poses[candidate] for candidate in path[frame]]
@@ -67,14 +71,13 @@ def smoothed(
 def _cheapest_path(
     window: Sequence[ImageResult],
     decided: Sequence[State],
+    undecided: list[list[State]],
     cuts: np.ndarray,
-    count: int | None,
     threshold: float,
 ) -> list[State]:
     points = [np.array([pose.xy for pose in result.poses]) for result in window]
     scales = _motion_scales(window, points, cuts)
-    states = [[state] for state in decided]
-    states += [_states(result, count, threshold) for result in window[len(decided) :]]
+    states = [[state] for state in decided] + undecided
     totals, choices = np.zeros(1), []
     for frame in range(len(decided), len(window)):
         steps = np.zeros((len(totals), len(states[frame])))
@@ -101,15 +104,35 @@ def _gains(result: ImageResult, threshold: float) -> list[float]:
     ]
 
 
-def _states(result: ImageResult, count: int | None, threshold: float) -> list[State]:
-    """The best few, and those with one of their weakest replaced, dropped or added to."""
-    found = len(result.poses)
-    sure = sum(pose.score >= threshold for pose in result.poses) if count is None else count
-    best = tuple(range(min(sure, found)))
-    spares = range(len(best), found)
-    fewer = [best[:weak] + best[weak + 1 :] for weak in best[-_REPLACEABLE:]]
-    states = [best, *((*rest, spare) for rest in fewer for spare in spares)]
-    return states if count else [*states, *fewer, *((*best, spare) for spare in spares)]
+def _states(result: ImageResult, count: int | None, threshold: float, clash: Clash) -> list[State]:
+    """The best few, and those with one or two of them replaced, or one dropped or added."""
+    poses = result.poses
+
+    @cache
+    def clashes(one: int, other: int) -> bool:
+        return clash(poses[one], poses[other], result.size or (1, 1))
+
+    def with_one_more(states: list[State], candidates: Iterable[int]) -> list[State]:
+        free = (
+            (*state, new)
+            for new in candidates
+            for state in states
+            if not any(new == old or clashes(*sorted((old, new))) for old in state)
+        )
+        return list(dict.fromkeys(tuple(sorted(state)) for state in free))
+
+    best: State = ()
+    for index, pose in enumerate(poses):
+        if len(best) < count if count else pose.score >= threshold:
+            best = next(iter(with_one_more([best], [index])), best)
+    spares = [index for index in range(len(poses)) if index not in best]
+    rivalled = (old for old in best if any(clashes(*sorted((old, new))) for new in spares))
+    replaceable = list(dict.fromkeys((*best[-_REPLACEABLE:], *rivalled)))
+    fewer = [tuple(old for old in best if old != weak) for weak in replaceable]
+    states = [best, *with_one_more(fewer, spares)]
+    if count == 2:
+        states += with_one_more([(spare,) for spare in spares], spares)
+    return states if count else [*states, *fewer, *with_one_more([best], spares)]
 
 
 def _motion_scales(

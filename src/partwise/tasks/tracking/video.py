@@ -28,32 +28,39 @@ log = logging.getLogger(__name__)
 def individuals(detector: Detector, query: Query) -> list[str]:
     """The names that results have columns for, whatever is found; none for a single object.
 
-    When the number is open, they are as many as a labelled image usually had.
+    When the number is open, they are the labels' individuals, or as many as an image usually had.
     """
     if query.instances == 1:
         return []
-    summary = detector.summary
-    count = query.instances or math.ceil(max(summary.objects, 1) / max(summary.images, 1))
-    return [f"individual{number}" for number in range(1, count + 1)]
+    summary, known = detector.summary, detector.individuals.names if detector.individuals else ()
+    usual = len(known) or math.ceil(max(summary.objects, 1) / max(summary.images, 1))
+    count = query.instances or usual
+    numbered = (f"individual{number}" for number in range(1, count + len(known) + 1))
+    # With fewer sought than were named, nothing says which of them are there.
+    named = known if count >= len(known) else ()
+    return list(dict.fromkeys([*named, *numbered]))[:count]
 
 
 def tracked(
-    results: Iterable[ImageResult], detector: Detector, query: Query, sequence: bool = True
+    results: Iterable[ImageResult],
+    detector: Detector,
+    query: Query,
+    sequence: bool = True,
+    live: bool = False,
 ) -> Iterator[ImageResult]:
     """One clip's results, smoothed if ``query`` asks, and with identities for several objects.
 
     Images that are no ``sequence`` in time stay as they are, unless they are to be smoothed.
-    Without smoothing, each result is given before the next is taken.
+    Without smoothing, each ``live`` result is given before the next is taken.
     """
     least = query.least_score(detector)
     count = query.instances or (1 if least is None else None)
-    frames = _smoothed(results, count, least) if query.smooth else ((r, False) for r in results)
-    named = query.instances != 1 and (sequence or query.smooth)
-    identities = IdentityTracker(count)
-    for result, cut in frames:
-        if named:
-            result.identities = identities.name(result.poses, cut)
-        yield result
+    frames: Iterator[tuple[ImageResult, bool]] = ((result, False) for result in results)
+    frames = _smoothed(results, detector, count, least) if query.smooth else frames
+    if query.instances == 1 or not (sequence or query.smooth):
+        return (result for result, _ in frames)
+    arena = individuals(detector, query) if count or detector.individuals else ()
+    return IdentityTracker(arena, detector.individuals).named(frames, look_ahead=not live)
 
 
 def track(
@@ -67,7 +74,7 @@ def track(
     if isinstance(video, str | os.PathLike):
         results = _track_file(detector, Path(video), query, frames)
     else:
-        results = tracked(predict_live(detector, query, video, frames), detector, query)
+        results = tracked(predict_live(detector, query, video, frames), detector, query, live=True)
     for result in results:
         if result.problem is not None:
             log.warning("%s", result.problem)
@@ -97,13 +104,15 @@ def _track_file(
 
 
 def _smoothed(
-    results: Iterable[ImageResult], count: int | None, least: float | None
+    results: Iterable[ImageResult], detector: Detector, count: int | None, least: float | None
 ) -> Iterator[tuple[ImageResult, bool]]:
     """`smoothed`, without objects below the score ``least`` even when their number is given."""
     if count is None:
         # A threshold of 0 or 1 is an infinite score, which would swamp the costs of motion.
-        yield from smoothed(results, None, float(np.clip(least or 0.0, -1e6, 1e6)))
+        yield from smoothed(
+            results, None, detector.are_one, float(np.clip(least or 0.0, -1e6, 1e6))
+        )
         return
-    for result, cut in smoothed(results, count):
+    for result, cut in smoothed(results, count, detector.are_one):
         poses = [pose for pose in result.poses if least is None or pose.score >= least]
         yield replace(result, poses=poses), cut
