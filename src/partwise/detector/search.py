@@ -189,7 +189,9 @@ class ScoredImage:
         best, others = self._as_usual(), self.detector.other_orientations
         if others and best.score < others.below:
             turned = self.turned(others, best.passes[0].score - others.cost)
-            return turned if turned and turned.score > best.score + others.cost else best
+            # Where nothing fits, the usual way up remains the best guess.
+            least = max(best.score + others.cost, self.detector.calibration.threshold or -np.inf)
+            return turned if turned and turned.score > least else best
         return best
 
     def _as_usual(self) -> Detection:

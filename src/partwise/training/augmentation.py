@@ -11,6 +11,7 @@ from partwise.data.transforms import View, similarity
 from partwise.detector.closer_look import AlignedWindow
 from partwise.detector.mean_shape import Alignment
 from partwise.training.crowds import Crowd
+from partwise.training.elastic import Deformation
 from partwise.training.negatives import clutter
 from partwise.training.photometric import patch_over, relit
 from partwise.training.samples import Sample
@@ -19,6 +20,8 @@ from partwise.training.samples import Sample
 CLEARANCE = 0.2
 #: `WholeViews` show an image up to this many times the object's size across.
 WIDEST = 3.0
+#: How far around a point the pixels move with it, in object sizes.
+_ELASTIC_REACH = 0.17
 #: The share of a crowd's negatives that are of the usual kinds, and the tries at any other.
 _NOT_MISPLACED, _ATTEMPTS = 0.1, 10
 
@@ -147,11 +150,13 @@ class AugmentedSample(NamedTuple):
     order: np.ndarray
     key: tuple[int, int]
     rng: np.random.Generator
+    deformation: Deformation | None = None
 
     @property
     def xy(self) -> np.ndarray:
         """``(points, 2)`` view pixels, with a guess for each point that has no label."""
-        return self.view.from_image(self.sample.xy[self.order])
+        xy = self.view.from_image(self.sample.xy[self.order])
+        return self.deformation.move(xy) if self.deformation else xy
 
     @property
     def labelled(self) -> np.ndarray:
@@ -169,7 +174,8 @@ class AugmentedSample(NamedTuple):
 
     def draw(self) -> np.ndarray:
         """The view's pixels, with no change of light or content."""
-        return self.sample.pyramid.draw(self.view)
+        pixels = self.sample.pyramid.draw(self.view)
+        return self.deformation.warp(pixels) if self.deformation else pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +190,8 @@ class Augmenter:
         How many different views of a sample there are before they repeat; None for no repeats.
     crowd
         For `AlignedViews` of objects that have neighbours.
+    elastic
+        How far each point is moved on its own, in object sizes.
     """
 
     samples: Sequence[Sample]
@@ -193,6 +201,7 @@ class Augmenter:
     seed: int
     variants: int | None = None
     crowd: Crowd | None = None
+    elastic: float = 0.0
 
     def __getitem__(self, number: int) -> AugmentedSample:
         epoch, position = divmod(number, len(self.samples))
@@ -205,7 +214,11 @@ class Augmenter:
         rng = np.random.default_rng([self.seed, 1, *key])
         view = self.views.view(sample, mirror, rng)
         order = np.array(self.flip_indices) if view.mirrored else np.arange(len(sample.xy))
-        return AugmentedSample(sample, view, order, key, rng)
+        deformation, zoom = None, self.views.zoom
+        if self.elastic:
+            pushes = rng.normal(size=sample.xy.shape).clip(-2, 2) * self.elastic * zoom
+            deformation = Deformation(view.from_image(sample.xy), pushes, _ELASTIC_REACH * zoom)
+        return AugmentedSample(sample, view, order, key, rng, deformation)
 
     def pixels(self, augmented: AugmentedSample) -> np.ndarray:
         """The view's pixels, relit and partly covered."""
@@ -253,7 +266,7 @@ def _no_object(
     augmented: AugmentedSample, shape: tuple[int, ...], zoom: float, choice: float
 ) -> np.ndarray | None:
     """By rising ``choice``: clutter, an enlarged detail, or elsewhere if no object is there."""
-    (sample, view, _, _, rng), size = augmented, (shape[1], shape[0])
+    (sample, view, _, _, rng, _), size = augmented, (shape[1], shape[0])
     if choice < 0.25:
         return clutter(shape, rng)
     if choice < 0.45:

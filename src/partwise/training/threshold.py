@@ -78,6 +78,10 @@ def with_threshold(
     extra, far = (np.median([s for s in kind if s is not None] or [negative]) for kind in kinds)
     threshold, softness = rule.place(scores, max(negative, extra))
     curve = min((threshold, softness), rule.place(scores, max(negative, far)))
+    if not fold_models:
+        # Another subject may score little more than clutter, so presence is judged very gently.
+        gap = max(float(np.median(scores)) - negative, 1e-3)
+        curve = negative, gap / 10
     if dataset.crowded and (learned := _crowd_threshold(fold_models)):
         threshold, softness = curve = max(learned[0], curve[0]), learned[1]
         detector = replace(detector, propose_above=learned[2])

@@ -20,6 +20,9 @@ MOST_ZOOM = 1.5
 FALLBACK_STEP = 1.4
 _FALLBACK_PENALTY = 2.0
 _MULTIPLE = 32
+#: A closer look below this share of full resolution is sharpened. Reading so large an image takes
+#: longer anyway.
+_COARSE = 0.25
 #: In a crowd the search is rough: it looks for three points, which span this many pixels.
 _BODY_PIXELS = 30
 #: How far off a search leaves the closer look's window, and how far a rough one does.
@@ -96,6 +99,9 @@ def plan_closer(statistics: ShapeStatistics, effort: float, deep: Dino | None = 
     pixels = 40_000 if deep else 30_000 if rough else 55_000
     affordable = np.sqrt(pixels / np.prod(high - low + 0.3))
     zoom = min(64 * np.sqrt(max(count, 3)), affordable, MOST_ZOOM * statistics.sizes.usual)
+    coarse = zoom < _COARSE * statistics.sizes.usual
+    if coarse and len(statistics.shapes) >= 5 and not (deep or rough):
+        zoom *= 1.45
     size = _rounded((high - low + 0.15) * zoom + (16 if deep else 32))
     window = AlignedWindow(float(zoom), size, (np.array(size) - 1 - (low + high) * zoom) / 2)
     views = AlignedViews(window, _ROUGH_JITTER if statistics.crowded else _CLOSER_JITTER)

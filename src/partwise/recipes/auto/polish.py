@@ -108,7 +108,7 @@ def _scattered(
 ) -> tuple[np.ndarray, np.ndarray]:
     """``[point, view]`` descriptors and steps; a step is NaN where the point is not seen."""
     descriptors, steps = [], []
-    for sample, view, order, _, rng in (augmenter[number] for number in numbers):
+    for sample, view, order, _, rng, _ in (augmenter[number] for number in numbers):
         own = order[points]
         step = rng.normal(size=(len(own), 2)) * scatter * np.exp(0.3 * rng.normal())
         xy = sample.xy[own] - step @ view.inverse.T / magnification

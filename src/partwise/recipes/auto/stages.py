@@ -26,6 +26,8 @@ from partwise.training.pipeline import TrainingRun
 from partwise.training.samples import Dataset, Sample
 
 _DINO_BATCH = 4
+#: So few objects do not show how shapes vary, so each point is moved by this share of their size.
+_FEW, _ELASTIC = 5, 0.018
 #: The share of a verifying closer look's examples that show no object in their middle.
 _NEGATIVES = 0.45
 
@@ -123,7 +125,10 @@ class StageTrainer:
             images = {sample.image for sample in samples}
             known = [one for one in self.false_alarms if one.image in images]
             crowd = Crowd(statistics.mean_shape, views.window, known)
-        return Augmenter(samples, views, statistics.flip_indices, mirror, seed, variants, crowd)
+        elastic = _ELASTIC if count <= _FEW and not (statistics.any_angle or crowd) else 0.0
+        return Augmenter(
+            samples, views, statistics.flip_indices, mirror, seed, variants, crowd, elastic
+        )
 
     def supply(self, augmenter: Augmenter) -> ExampleSupply:
         """The augmenter's examples, for which DINOv2 is run now if the pass uses it."""
