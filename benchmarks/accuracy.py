@@ -27,6 +27,7 @@ MEASURES = PHOTOGRAPHS | {"motorbikes": "trimmed200"}
 GROUPS = {
     "core": [*LABORATORY, "motorbikes"],
     "few": [*(f"{name}:10" for name in ("lips", *SMALLER)), "flywing:1"],
+    "specimens": ["isbi", "isbi:10", "isbi:1", "otolith", "otolith:10"],
     "growth": [f"{name}/{n}" for name in ("treadmill", "lips", "tongue") for n in (10, 30, 100)],
     "deep": list(PHOTOGRAPHS),
 }

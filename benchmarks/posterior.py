@@ -140,7 +140,8 @@ class Bench:
 
     def _curves(self, pool: pw.Labels, test: pw.Labels, seed: int) -> list[list[float]]:
         def trained(images: list[pw.LabelledImage]) -> pw.Model:
-            return pw.train(replace(pool, images=images), effort=self.settings.effort, seed=seed)
+            labels, effort = replace(pool, images=images), self.settings.effort
+            return pw.train(labels, effort=effort, seed=seed, features="classic")
 
         shuffled = pool.subset(np.random.default_rng(seed).permutation(len(pool))).images
         by_source = {image.source: image for image in pool}

@@ -33,6 +33,7 @@ from partwise.media.pyramid import ImagePyramid
 from partwise.support.threads import one_blas_thread
 from partwise.tasks.demo.synthetic import draw_figures, write_figures
 
+CLASSIC = "--features=classic"
 HERE = Path(__file__).parent
 
 
@@ -117,7 +118,7 @@ class Bench:
     def mouse(self) -> Both:
         # A first run would also time the compiler.
         partwise("train", self.labels, "-o", self.new("m.partwise"), "--effort", 0.05, "--json")
-        return self.train(self.labels)
+        return self.train(self.labels, features="classic")
 
     @cached_property
     def tracked(self) -> Both:
@@ -131,7 +132,7 @@ class Bench:
         compare("`predict`, one image", warm)
         for work, usual, arguments in (
             ("The same", warm, ("predict", self.mouse.out, self.image, "-o", self.new("o.csv"))),
-            ("`train`", self.mouse, ("train", self.labels, "-o", self.new("m.partwise"))),
+            ("`train`", self.mouse, ("train", self.labels, "-o", self.new("m.partwise"), CLASSIC)),
         ):
             cold = partwise(*arguments, NUMBA_CACHE_DIR=str(self.new("cache")))
             extra = cold.seconds - usual.command.seconds
@@ -169,7 +170,7 @@ class Bench:
                 "dlib, video", "", each(theirs), f"{theirs / whole.command.seconds:.1f}x `predict`"
             )
         if self.settings.sleap:
-            output = run(self.settings.sleap, HERE / "sleap_network.py").output
+            output = run(self.settings.sleap, HERE / "sleap_network.py", "320x240").output
             theirs = float(output.split()[-1]) * frames
             ratio = f"{theirs / whole.command.seconds:.0f}x `predict`"
             report("sleap-nn's UNet alone, half size", "", each(theirs), ratio)
@@ -287,7 +288,7 @@ class Bench:
             flags, options = ("--scheduler", address), f"scheduler={address!r}"
             self.predict(self.mouse.out, self.film, *flags, options=options)
             job = self.predict(self.mouse.out, self.film, *flags, options=options)
-            trained = self.train(self.labels, scheduler=address)
+            trained = self.train(self.labels, scheduler=address, features="classic")
         for work, spread, here in (("predict", job, local), ("train", trained, self.mouse)):
             same = "the same" if spread.out.read_bytes() == here.out.read_bytes() else "ANOTHER"
             ratio = f"{spread.command.seconds / here.command.seconds:.1f}x local, {same} file"

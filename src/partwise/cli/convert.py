@@ -26,6 +26,10 @@ def convert(
     """Write labels in another tool's format."""
     from partwise.formats import convert_labels
 
+    if overwrite and labels.name.startswith("partwise-labels"):
+        from partwise.tasks.labelling.origin import require_current
+
+        require_current(labels, out)
     _, problems = convert_labels(
         labels,
         out,

@@ -14,7 +14,8 @@ from partwise.detector.detection import Detection, decode, posterior_mean, score
 from partwise.detector.detector import Detector
 from partwise.detector.hints import NO_HINTS, Hints
 from partwise.detector.nbest import runners_up
-from partwise.detector.nms import SAME_OBJECT, separate_objects
+from partwise.detector.nms import SAME_OBJECT
+from partwise.detector.objects import find_objects
 from partwise.detector.orientations import OtherOrientations
 from partwise.detector.posterior import Posterior
 from partwise.detector.proposals import ProposalQueue
@@ -31,8 +32,6 @@ _ELSEWHERE, _NEXT_OBJECT = 0.5, 2.0
 _OTHER_PLACES, _APART = 2, 0.25
 _MOST_GAIN = 8
 _SCORE = attrgetter("score")
-#: How many more wrong proposals are borne from a search that leaves verifying to the closer look.
-_ROUGH_PATIENCE = 10
 
 
 class ScoredImage:
@@ -106,44 +105,8 @@ class ScoredImage:
 
         Up to ``spares`` of the other candidates follow, which may lie on those objects.
         """
-        detector, proposals = self.detector, self.proposals()
-        usual, look = detector.calibration.threshold, next(iter(detector.refiners), None)
-        verifies = detector.verifier is not None
-        # The search's order is only roughly the final one, so it goes further than asked.
-        extra = 2 if look else 0
-        patience = 2 + extra + _ROUGH_PATIENCE * verifies
-        # A lower threshold than the usual one lets in weaker proposals too.
-        leeway = 0.0 if threshold is None or usual is None else max(usual - threshold, 0)
-        candidates: list[Detection] = []
-        clashes: list[tuple[int, int]] = []
-        cache: list[Heatmaps] = []
-        found = likely = misses = 0
-        while likely < count + extra and misses < patience + likely // 2:
-            enough = threshold is not None or likely >= count
-            if not (
-                proposal := proposals.next(detector.propose_above - leeway if enough else None)
-            ):
-                break
-            detection = look.refine(self.pyramid, proposal, cache) if look else proposal
-            if detector.estimator == "median" and not look:
-                detection.xy = detection.peaks_near(detection.xy)
-            if threshold is not None and detection.score < threshold:
-                misses += 1
-                continue
-            same = [
-                (index, len(candidates))
-                for index, other in enumerate(candidates)
-                if detector.are_one(detection, other, self.size)
-            ]
-            candidates, clashes = [*candidates, detection], clashes + same
-            if verifies and CloserLook.is_sure(detection):
-                proposals.claim(detection.xy[detector.search.placed])
-            unlikely = verifies and threshold is None and detection.score < (usual or -np.inf)
-            misses += bool(same or (unlikely and found >= count))
-            found, likely = found + (not same), likely + (not same and not unlikely)
-        chosen = separate_objects(candidates, clashes, usual)[:count]
-        rest = nlargest(spares, (one for one in candidates if one not in chosen), _SCORE)
-        return [self._refine(detection, cache) for detection in (*chosen, *rest)]
+        chosen, rest = find_objects(self.detector, self.pyramid, self.proposals(), count, threshold)
+        return [self._refine(detection, []) for detection in (*chosen, *rest[:spares])]
 
     def alternatives(self, count: int) -> list[Detection]:
         """The best detection, then other answers for the same object.
@@ -196,6 +159,8 @@ class ScoredImage:
 
     def _as_usual(self) -> Detection:
         """The search's answer or, if that is doubtful, the best of several after refining each."""
+        if self.detector.verifier:
+            return self.detections(1)[0]
         cache: list[Heatmaps] = []
         first, prior = (
             self._refine(self._propose(self._levels), cache),

@@ -14,6 +14,7 @@ import partwise as pw
 from partwise.formats import convert_labels
 from partwise.media.images import write_image
 from partwise.tasks.labelling import Session
+from partwise.tasks.labelling.origin import require_current
 
 PAIR = pw.Skeleton(("head", "tail"))
 
@@ -184,3 +185,16 @@ def test_the_least_sure_predictions_are_offered_first(folder):
         session.accept(number, session.propose(number))
         order.append(number)
     assert order == [1, 3, 0, 2]
+
+
+def test_a_correction_that_the_page_has_not_seen_is_not_written_over(folder):
+    session = opened(file := write(folder / "labels.json", [1, 2, 3]), folder)
+    edit(session, 0, 11)
+    session.close()
+    require_current(session.path, file)
+    write(file, [1, 22, 3])
+    with pytest.raises(pw.InputError, match=r"newer labels .* for 1\.png"):
+        require_current(session.path, file)
+    require_current(session.path, folder / "elsewhere.json")
+    opened(file, folder).close()
+    require_current(session.path, file)

@@ -14,6 +14,7 @@ import numpy as np
 
 from partwise.data.labels import ImageSource, LabelledImage, Labels
 from partwise.data.skeleton import Skeleton
+from partwise.formats import read_labels
 from partwise.formats.common.image_files import named_from
 from partwise.formats.deeplabcut.config import FRAMES, is_collected
 from partwise.formats.deeplabcut.pictures import placed
@@ -123,6 +124,31 @@ def merge(store: LabelStore, notes: SavedState, original: Labels) -> Merge:
     store.adopt(Labels(skeleton, list(ours.values()), flip_indices=flips))
     notes.save()
     return outcome
+
+
+def require_current(path: Path, target: Path) -> None:
+    """Refuse to write the page's labels back over a correction that the page has not seen."""
+    origin = SavedState(path).origin
+    if origin is None or not (file := (path.parent / origin.path).resolve()).exists():
+        return
+    project = file.parent if (file.parent / FRAMES).is_dir() else file
+    if not (file.is_relative_to(target.resolve()) or target.resolve().is_relative_to(project)):
+        return
+    original, ours = read_labels(file, category=origin.category, partial=True), LabelStore(path)
+    change = PointChange.by_name(original.skeleton, ours.labels.skeleton.names)
+    listed = list(by_image(original).values())
+    stale = [
+        name
+        for image, named in zip(listed, named_from(path.parent, listed), strict=True)
+        if _digest(image, original.skeleton) != origin.digests.get(name := str(named.source), "")
+        and (mine := ours.get(image.source))
+        and not _agree(mine, change.image(image))
+    ]
+    if stale:
+        raise InputError(
+            f"{file} has newer labels than {path} for {listing(stale)}. "
+            "Open it with 'partwise label' again to take them up, then convert."
+        )
 
 
 def _written_back(
