@@ -94,3 +94,20 @@ def test_one_small_animal_is_learned_at_every_angle_unless_the_user_says_not_to(
     assert "at any angle" not in str(
         pw.train(labels, effort=0.02, features="classic", rotation=False)
     )
+
+
+@pytest.mark.parametrize(
+    ("images", "points", "options"),
+    [(1, 3, {}), (6, 1, {}), (6, 2, {"optimiser": "lbfgs"}), (6, 3, {"learner": "generative"})],
+)
+def test_a_crowd_with_the_fewest_images_or_points_or_another_learner(images, points, options):
+    rng, places = np.random.default_rng(5), np.array([[60, 60], [150, 150]])
+    whole = labels_of(scene(rng, places, rng.uniform(0, 6, 2)) for _ in range(images))
+    for one in (one for image in whole for one in image.objects):
+        one.xy, one.visible = one.xy[:points], one.visible[:points]
+    labels = Labels(Skeleton(SKELETON.names[:points]), whole.images)
+    model = pw.train(labels, effort=0.1, features="classic", **options)
+    pixels, truths = scene(rng, places + 9, [1, 4])
+    found = errors(model.locate_all(pixels, 2), [xy[:points] for xy in truths])
+    # The closed form is too weak to be held to both.
+    assert (min if "learner" in options else max)(found) < 6

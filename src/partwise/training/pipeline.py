@@ -80,6 +80,8 @@ def run_pipeline(
     _check_labels(labels, options)
     require_labelled_sizes(labels)
     statistics = shape_statistics(labels, options.mirror, options.rotation)
+    if options.chosen_learner != "conditional":  # Only that one learns from views with no object.
+        statistics = replace(statistics, crowded=False)
     backgrounds = background_files(options.negatives)
     recipe = make_recipe(TrainingRun(labels, statistics, backgrounds, options, mapper, progress))
     dataset = load_dataset(labels, statistics, recipe.resolution, options, progress)

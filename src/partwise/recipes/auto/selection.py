@@ -39,9 +39,11 @@ _DINO_TRIAL_VIEWS = 80
 _NETWORK_BAR, _DINO_BAR = (0.05, 1.0), (0.08, 1.3)
 #: Where DINOv2's trial gains this much, a network's is not worth its time.
 _BEYOND_NETWORK = 0.25
-#: An object below this share of the image's shorter side has room to turn. The same kind of bar
-#: is the loss at which it is not learned at every angle after all.
-_SMALL, _ROTATION_BAR = 0.3, (0.15, 1.5)
+#: An object below this share of the image's shorter side has room to turn, unless its points stray
+#: by this share of its size, and so are separate things.
+_SMALL, _LOOSE = 0.3, 0.18
+#: The loss, as a share and in standard errors, at which it is not learned at every angle.
+_ROTATION_BAR = 0.15, 1.5
 
 
 @dataclass(frozen=True)
@@ -144,9 +146,10 @@ class Auto:
         """Whether objects that were labelled one way up may well be animals seen from above."""
         statistics = self._run.statistics
         small = statistics.sizes.usual < _SMALL * statistics.image_size.min()
+        one_body = np.median(statistics.mean_shape.variances) < _LOOSE**2
         open_question = self._run.options.rotation is None and not statistics.any_angle
         deep = self._run.options.features == "deep"
-        return open_question and not deep and (small or statistics.crowded)
+        return open_question and not deep and one_body and (small or statistics.crowded)
 
     def _with_rotation(self, upright: _Choice) -> _Choice:
         """The choice with a search at every angle, unless that is clearly worse."""
