@@ -26,9 +26,9 @@ def test_choose_is_the_plain_greedy_choice():
 def test_doubtful_pictures_are_chosen_but_not_their_copies(figure_model, tmp_path):
     labels = write_figures(tmp_path, 8, seed=9)
     for number in (2, 5):
-        upside_down = pw.read_image(labels.images[number].source)[::-1]
+        other_colours = 255 - pw.read_image(labels.images[number].source)
         for copy in "abc":
-            write_image(tmp_path / f"hard{number}{copy}.png", upside_down)
+            write_image(tmp_path / f"hard{number}{copy}.png", other_colours)
     chosen = figure_model.suggest(tmp_path, 2)
     assert sorted(image.source.path.stem[:5] for image in chosen) == ["hard2", "hard5"]
 
