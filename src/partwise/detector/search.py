@@ -152,8 +152,10 @@ class ScoredImage:
         best, others = self._as_usual(), self.detector.other_orientations
         if others and best.score < others.below:
             turned = self.turned(others, best.passes[0].score - others.cost)
-            # Where nothing fits, the usual way up remains the best guess.
-            least = max(best.score + others.cost, self.detector.calibration.threshold or -np.inf)
+            # Where nothing fits well, the usual way up remains the best guess.
+            threshold = self.detector.calibration.threshold or -np.inf
+            good = max(threshold, (threshold + self.detector.retry_below) / 2)
+            least = max(best.score + others.cost, good)
             return turned if turned and turned.score > least else best
         return best
 
