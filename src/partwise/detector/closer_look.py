@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from partwise.data.transforms import View
-from partwise.detector.detection import Detection, decode
+from partwise.detector.detection import Detection, Estimator, decode
 from partwise.detector.mean_shape import Alignment, MeanShape
 from partwise.detector.stage import Heatmaps, Stage
 from partwise.media.pyramid import ImagePyramid
@@ -86,10 +86,12 @@ class CloserLook:
         if heatmaps is None:
             heatmaps = self.stage.score_view(pyramid, view)
             cache.append(heatmaps)
-        closer = decode(heatmaps, proposal.hints, "median", self.trust_hidden)
-        closer.earlier, closer.score = proposal, (proposal.score + closer.score) / 2
-        if self.verifies:
-            closer.score = (proposal.score + 2 * _log_odds(closer) / len(closer.xy)) / 3
+        # The mean's score is log Z per part.
+        scoring: Estimator = "mean" if self.verifies else "median"
+        weight = 2 if self.verifies else 1
+        closer = decode(heatmaps, proposal.hints, "median", self.trust_hidden, scoring)
+        closer.earlier = proposal
+        closer.score = (proposal.score + weight * closer.score) / (1 + weight)
         return closer
 
     def distances_from(self, point: int) -> np.ndarray:

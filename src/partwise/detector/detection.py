@@ -90,15 +90,19 @@ def score_of(beliefs: Beliefs, estimator: Estimator) -> float:
 
 
 def decode(
-    heatmaps: Heatmaps, hints: Hints, estimator: Estimator, trust_hidden: np.ndarray | None = None
+    heatmaps: Heatmaps,
+    hints: Hints,
+    estimator: Estimator,
+    trust_hidden: np.ndarray | None = None,
+    scoring: Estimator | None = None,
 ) -> Detection:
     """Infer the points in one view's heatmaps.
 
     ``trust_hidden`` is, by point, the weight of its hidden states in a median: none where no label
-    ever said where the hidden point was.
+    ever said where the hidden point was. The score is that of the estimator, or of ``scoring``.
     """
     beliefs = heatmaps.beliefs(hints, soft=estimator != "best")
-    score = score_of(beliefs, estimator)
+    score = score_of(beliefs, scoring or estimator)
     if estimator == "best":
         return Detection(heatmaps.points(beliefs.decode()[None])[0], heatmaps, hints, score)
     detection = Detection(
