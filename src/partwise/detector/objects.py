@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from partwise.data.pose import object_size
 from partwise.detector.closer_look import CloserLook
 from partwise.detector.detection import Detection
 from partwise.detector.detector import Detector
@@ -12,6 +13,8 @@ from partwise.media.pyramid import ImagePyramid
 
 #: How many more wrong proposals are borne from a search that leaves verifying to the closer look.
 _ROUGH_PATIENCE = 10
+#: Middles within this share of the body's size lie on one another.
+_ON_TOP = 0.35
 
 
 def find_objects(
@@ -33,6 +36,7 @@ def find_objects(
     leeway = 0.0 if threshold is None or usual is None else max(usual - threshold, 0)
     candidates: list[Detection] = []
     clashes: list[tuple[int, int]] = []
+    sure: list[Detection] = []
     cache: list[Heatmaps] = []
     found = likely = misses = 0
     while likely < count + extra and misses < patience + likely // 2:
@@ -40,6 +44,8 @@ def find_objects(
         proposal = proposals.next(detector.propose_above - leeway if may_stop else None)
         if proposal is None:
             break
+        if any(_is_echo(detector, proposal, other, pyramid.size) for other in sure):
+            continue
         detection = _followed_up(detector, pyramid, proposal, cache)
         if threshold is not None and detection.score < threshold:
             misses += 1
@@ -52,12 +58,23 @@ def find_objects(
         candidates.append(detection)
         clashes += same
         if verifies and CloserLook.is_sure(detection):
+            sure.append(detection)
             proposals.claim(detection.xy[detector.search.placed])
         unlikely = verifies and threshold is None and detection.score < (usual or -np.inf)
         misses += bool(same or (unlikely and found >= count))
         found, likely = found + (not same), likely + (not same and not unlikely)
     chosen = separate_objects(candidates, clashes, usual)[:count]
     return chosen, sorted((c for c in candidates if c not in chosen), key=lambda one: -one.score)
+
+
+def _is_echo(
+    detector: Detector, proposal: Detection, found: Detection, image_size: tuple[int, int]
+) -> bool:
+    """Whether a proposal is just a far weaker one on an object that has been found."""
+    if proposal.score >= (detector.propose_above + found.passes[0].score) / 2:
+        return False
+    own, body = (one.xy[detector.search.placed] for one in (proposal, found))
+    return bool(np.hypot(*(own - body).mean(axis=0)) < _ON_TOP * object_size(body, image_size))
 
 
 def _followed_up(
