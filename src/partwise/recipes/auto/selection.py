@@ -36,7 +36,7 @@ _LEAST_EFFORT = 0.5
 _DINO_TRIAL_VIEWS = 80
 #: The least gain, as a share and in standard errors, for a network and for DINOv2. They make
 #: prediction about two and fifty times slower. Both trials are brief, and so understate the gain.
-_NETWORK_BAR, _DINO_BAR = (0.05, 1.0), (0.08, 1.3)
+_NETWORK_BAR, _DINO_BAR = (0.03, 0.5), (0.08, 1.3)
 #: Where DINOv2's trial gains this much, a network's is not worth its time.
 _BEYOND_NETWORK = 0.25
 #: An object below this share of the image's shorter side has room to turn, unless its points stray
