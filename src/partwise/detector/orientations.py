@@ -31,7 +31,7 @@ class OtherOrientations:
 
     mirror: bool
     below: float = np.inf
-    cost: float = 0.5
+    cost: float = 1.2
 
     def views(self, usual: View, image_size: tuple[int, int], multiple: int) -> list[View]:
         ways = [(n, way) for way in (False, True)[: 1 + self.mirror] for n in range(4)][1:]

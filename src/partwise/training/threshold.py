@@ -58,7 +58,7 @@ def with_threshold(
     The negatives are drawn clutter, and the best thing that is no object in the user's own images.
     The kind that typically scores higher counts. For presence, that thing must be far from
     every object, and so what would be left if they were gone. In a crowd, the held-out images'
-    own right and wrong detections set both, unless that is lower.
+    own right and wrong detections set both, though never below the clutter's score.
     """
     count, samples = len(dataset.labels), dataset.samples
     size = np.median([np.minimum(s.pyramid.size, 6 * s.alignment.size) for s in samples], axis=0)
@@ -82,8 +82,9 @@ def with_threshold(
         # Another subject may score little more than clutter, so presence is judged very gently.
         gap = max(float(np.median(scores)) - negative, 1e-3)
         curve = negative, gap / 10
-    if dataset.crowded and (learned := _crowd_threshold(fold_models)):
-        threshold, softness = curve = max(learned[0], curve[0]), learned[1]
+    if dataset.crowded and (learned := _crowd_threshold(fold_models, rule.caution)):
+        above_clutter = negative + (float(np.median(scores)) - negative) / 10
+        threshold, softness = curve = max(learned[0], above_clutter), learned[1]
         detector = replace(detector, propose_above=learned[2])
     calibration = replace(
         detector.calibration, threshold=threshold, softness=softness, presence_curve=curve
@@ -91,7 +92,9 @@ def with_threshold(
     return replace(detector, calibration=calibration)
 
 
-def _crowd_threshold(fold_models: Sequence[FoldModel]) -> tuple[float, float, float] | None:
+def _crowd_threshold(
+    fold_models: Sequence[FoldModel], caution: float
+) -> tuple[float, float, float] | None:
     """The threshold, its softness and `Detector.propose_above`, from what held-out images gave."""
     images = [image for model in fold_models if not model.stand_in for image in model.images]
     right = np.array([scores for image in images for scores in image.found])
@@ -108,6 +111,8 @@ def _crowd_threshold(fold_models: Sequence[FoldModel]) -> tuple[float, float, fl
     # Objects in another recording score lower, while what is no object scores much the same.
     above_wrong = np.quantile(wrong, 0.95, axis=0) + gap / 10
     threshold = min(middle[0] - intercept * softness, above_wrong[0])
+    if np.quantile(right[:, 0], 0.05) > above_wrong[0]:
+        threshold = min(threshold, low[0] + caution * gap[0])
     weakest = np.quantile(right[:, 1], 0.03) - gap[1] / 4
     return float(threshold), float(softness), float(min(weakest, above_wrong[1]))
 

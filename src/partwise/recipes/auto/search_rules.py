@@ -43,7 +43,11 @@ def with_other_orientations(detector: Detector, run: TrainingRun, dataset: Datas
     statistics = run.statistics
     if statistics.any_angle or run.options.rotation is False or not detector.refiners:
         return detector
-    others = OtherOrientations(mirror=not statistics.flip_indices)
+    if statistics.flip_indices:
+        # Faces and bodies are seldom upside down, and another subject's often fit well that way.
+        below = np.inf if detector.retry_below == -np.inf else detector.retry_below
+        return replace(detector, other_orientations=OtherOrientations(False, below))
+    others = OtherOrientations(mirror=True)
     # With nothing held out, no score is known to be good enough.
     if detector.retry_below > -np.inf:
         count = len(dataset.labels)
