@@ -58,7 +58,7 @@ def with_threshold(
     The negatives are drawn clutter, and the best thing that is no object in the user's own images.
     The kind that typically scores higher counts. For presence, that thing must be far from
     every object, and so what would be left if they were gone. In a crowd, the held-out images'
-    own right and wrong detections set both, though never below the clutter's score.
+    own right and wrong detections set both, above the clutter where the objects leave room.
     """
     count, samples = len(dataset.labels), dataset.samples
     size = np.median([np.minimum(s.pyramid.size, 6 * s.alignment.size) for s in samples], axis=0)
@@ -84,7 +84,7 @@ def with_threshold(
         curve = negative, gap / 10
     if dataset.crowded and (learned := _crowd_threshold(fold_models, rule.caution)):
         above_clutter = negative + (float(np.median(scores)) - negative) / 10
-        threshold, softness = curve = max(learned[0], above_clutter), learned[1]
+        threshold, softness = curve = max(learned[0], min(above_clutter, curve[0])), learned[1]
         detector = replace(detector, propose_above=learned[2])
     calibration = replace(
         detector.calibration, threshold=threshold, softness=softness, presence_curve=curve
