@@ -75,7 +75,7 @@ def test_a_calibrated_tiff_gives_its_scale_to_results_and_errors(figure_model, t
     pixels = pw.read_image(image.source)
     tifffile.imwrite("a.tif", pixels, imagej=True, resolution=(0.05, 0.05), metadata=metadata)
     figure_model.predict(["a.tif", image.source.path], "out.tps")
-    assert [one.scale for one in pw.read_labels("out.tps")] == [0.02, None]
+    assert [one.scale for one in pw.read_labels("out.tps")] == [pytest.approx(0.02), None]
     labels = pw.Labels(truth.skeleton, [pw.LabelledImage("a.tif", image.instances)])
     for scale, millimetres in ((None, 0.02), ("3cm", 30)):
         result = pw.evaluate(figure_model, labels, scale=scale)
