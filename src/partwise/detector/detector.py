@@ -1,11 +1,11 @@
 """Everything a recipe learned: a search over the whole image, then any further passes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
-from partwise.data.pose import Pose
+from partwise.data.pose import ORIENTATIONS, Pose
 from partwise.data.skeleton import Skeleton
 from partwise.detector.calibration import Calibration, Evidence
 from partwise.detector.closer_look import CloserLook
@@ -106,9 +106,13 @@ class Detector:
             xy[point], confidence[point], visible[point], covariance[point] = pin, 1, 1, 0
         for point in hints.hidden:
             confidence[point] = visible[point] = 0
-        pose = Pose(self.skeleton, xy, confidence, covariance, visible > 0.5, detection.score)
+        points = xy, confidence, covariance, visible > 0.5
+        way = self.orientation(detection)
+        return Pose(self.skeleton, *points, detection.score, orientation=way)
+
+    def orientation(self, detection: Detection) -> str:
+        """`Pose.orientation`. Facing the other way is usual for an object that faces either way."""
         if self.other_orientations is None:
-            return pose
-        orientation = orientation_of(detection.passes[0].heatmaps.view)
-        faces_either_way = self.scales.mirror and orientation == "mirrored"
-        return pose if faces_either_way else replace(pose, orientation=orientation)
+            return ORIENTATIONS[0]
+        way = orientation_of(detection.passes[0].heatmaps.view)
+        return ORIENTATIONS[0] if self.scales.mirror and way == "mirrored" else way

@@ -45,6 +45,11 @@ def precision_of(covariance: np.ndarray) -> np.ndarray:
     return np.linalg.inv(0.7 * covariance + np.diag(0.3 * np.diag(covariance) + 1e-3))
 
 
+def squared_distances(offsets: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """The squared Mahalanobis lengths of differences between descriptors, along the last axis."""
+    return ((offsets @ precision) * offsets).sum(axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Individuals:
     """The animals of a closed arena: those that the labels name, or as many as they always show.

@@ -91,7 +91,7 @@ class ScoredImage:
             assert isinstance(closer, CloserLook)
             hints = replace(hints, distances={p: closer.distances_from(p) for p in unsearched})
         cache = [one.heatmaps for one in self._unhinted.passes]
-        usual = self.pose(self._unhinted).orientation == ORIENTATIONS[0]
+        usual = self.detector.orientation(self._unhinted) == ORIENTATIONS[0]
         levels = self._levels if usual else cache[:1]
         return self._refine(self._propose(levels, hints), cache)
 

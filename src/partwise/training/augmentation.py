@@ -227,24 +227,26 @@ class Augmenter:
             self.views.add_negatives(pixels, augmented)
         if self.crowd:
             self.crowd.paste_neighbour(pixels, augmented.xy, self.samples, augmented.rng)
-        pixels = relit(pixels, augmented.rng)
-        patch_over(pixels, 1.2 * CLEARANCE * self.views.zoom, augmented.rng)
-        return pixels
+        return self._relit_and_covered(pixels, augmented.rng)
 
     def negative(self, augmented: AugmentedSample, faces_one_way: bool) -> np.ndarray:
         """Pixels of the view's size with no object, or with one that faces the wrong way."""
         rng = augmented.rng
-        for _ in range(_ATTEMPTS if self.crowd and rng.random() > _NOT_MISPLACED else 0):
-            if self.crowd and (other := self.crowd.misplaced(augmented.sample, rng)) is not None:
-                other = relit(other, rng)
-                patch_over(other, 1.2 * CLEARANCE * self.views.zoom, rng)
-                return other
+        if self.crowd and rng.random() > _NOT_MISPLACED:
+            for _ in range(_ATTEMPTS):
+                if (other := self.crowd.misplaced(augmented.sample, rng)) is not None:
+                    return self._relit_and_covered(other, rng)
         pixels = augmented.draw()
         if faces_one_way and rng.random() < 0.4 and not len(augmented.others):
             return relit(np.ascontiguousarray(pixels[:, ::-1]), rng)
         while (other := _no_object(augmented, pixels.shape, self.views.zoom, rng.random())) is None:
             pass
         return relit(other, rng)
+
+    def _relit_and_covered(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        pixels = relit(pixels, rng)
+        patch_over(pixels, 1.2 * CLEARANCE * self.views.zoom, rng)
+        return pixels
 
 
 def with_rare_repeated(samples: Sequence[Sample], shapes: np.ndarray) -> list[Sample]:

@@ -43,22 +43,20 @@ def with_other_orientations(detector: Detector, run: TrainingRun, dataset: Datas
     statistics = run.statistics
     if statistics.any_angle or run.options.rotation is False or not detector.refiners:
         return detector
-    if statistics.flip_indices:
-        # Faces and bodies are seldom upside down, and another subject's often fit well that way.
-        below = np.inf if detector.retry_below == -np.inf else detector.retry_below
-        return replace(detector, other_orientations=OtherOrientations(False, below))
-    others = OtherOrientations(mirror=True)
     # With nothing held out, no score is known to be good enough.
-    if detector.retry_below > -np.inf:
+    below = np.inf if detector.retry_below == -np.inf else detector.retry_below
+    others = OtherOrientations(not statistics.flip_indices, below)
+    # Faces and bodies get no further leeway: they are seldom upside down, and another subject's
+    # often fit well that way.
+    if others.mirror and below < np.inf:
         count = len(dataset.labels)
         some = dataset.whole(range(0, count, count // _TURNED_IMAGES + 1))
         usual, turned = np.array(list(run.mapper(partial(_both_ways, detector, others), some))).T
-        below, cost = detector.retry_below, min(others.cost, float((usual - turned).min()) / 2)
+        cost = min(others.cost, float((usual - turned).min()) / 2)
         # An object that looks much the same another way up can be wrong without scoring low. If it
         # looks just the same, nothing can be done.
         if cost > _LEAST_LEAD:
-            others, below = replace(others, cost=cost), max(below, float(turned.max()) + cost / 2)
-        others = replace(others, below=below)
+            others = replace(others, below=max(below, float(turned.max()) + cost / 2), cost=cost)
     return replace(detector, other_orientations=others)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from partwise.data.pose import DOUBTFUL, Pose
-from partwise.detector.individuals import Individuals
+from partwise.detector.individuals import Individuals, squared_distances
 from partwise.tasks.prediction.per_image import ImageResult
 from partwise.tasks.tracking.reidentification import AppearanceModel
 from partwise.tasks.tracking.tracklets import (
@@ -144,8 +144,7 @@ class IdentityTracker:
         """A small cost for looking unlike a labelled individual, which decides only even calls."""
         costs, labelled = np.zeros(len(names)), self._labelled
         if labelled and len(labelled.means):
-            offsets = descriptor - labelled.means
-            distances = ((offsets @ labelled.precision) * offsets).sum(axis=1)
+            distances = squared_distances(descriptor - labelled.means, labelled.precision)
             by_name = dict(zip(labelled.names, 1e-3 * (distances - distances.min()), strict=True))
             costs += [by_name.get(name, 0) for name in names]
         return costs

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from partwise.detector.individuals import precision_of
+from partwise.detector.individuals import precision_of, squared_distances
 
 #: A frame is learned from only this many frames later. Until then it tests what was learned, since
 #: anything tells two animals apart for a moment: where they stand, or how they are bent.
@@ -61,7 +61,8 @@ class AppearanceModel:
 
     def _distances(self, descriptors: np.ndarray, names: Sequence[str]) -> np.ndarray:
         offsets = descriptors[:, None] - np.array([self._means[name][0] for name in names])
-        return ((offsets @ self._precision) * offsets).sum(axis=2) / 2
+        assert self._precision is not None
+        return squared_distances(offsets, self._precision) / 2
 
     def _learn(self, sure: list[tuple[str, np.ndarray]]) -> None:
         for name, descriptor in sure:
